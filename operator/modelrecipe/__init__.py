@@ -1,0 +1,1 @@
+"""A Kubernetes operator that checks, downloads, serves and proves LLM recipes."""

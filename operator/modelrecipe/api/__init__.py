@@ -1,0 +1,1 @@
+"""The ModelRecipe resource: the one source of the CRD and the field reference."""

@@ -1,0 +1,29 @@
+"""`modelrecipe operator`."""
+
+import asyncio
+import logging
+
+from pythonjsonlogger.json import JsonFormatter
+
+from modelrecipe.cli.inputs import read_installation
+from modelrecipe.cli.output import Fault
+from modelrecipe.control import main
+from modelrecipe.control.kube import ApiError, ConnectionFailure
+
+_FORMAT = "%(asctime)s %(levelname)s %(name)s %(message)s"
+
+
+def run(
+    config: str | None, lease_namespace: str | None, listen: str | None, json_logs: bool
+) -> None:
+    installation = read_installation(config)
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter(_FORMAT) if json_logs else logging.Formatter(_FORMAT))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("modelrecipe").setLevel(logging.INFO)
+    try:
+        was_asked_to_stop = asyncio.run(main.run(installation, lease_namespace, listen))
+    except (ApiError, *ConnectionFailure) as failure:
+        raise Fault(f"The operator cannot run: {getattr(failure, 'message', failure)}") from None
+    if not was_asked_to_stop:
+        raise Fault("The operator has lost its Lease.")

@@ -1,0 +1,103 @@
+"""`modelrecipe render`."""
+
+import sys
+
+import yaml
+
+from modelrecipe.api import names
+from modelrecipe.api.base import Json
+from modelrecipe.api.installation import Installation
+from modelrecipe.api.worker import Cache
+from modelrecipe.cli.inputs import read_installation, read_recipes
+from modelrecipe.cli.output import Fault, Usage, say
+from modelrecipe.cli.preflight import as_text, preflight
+from modelrecipe.plan.claims import ONCE, access_mode
+from modelrecipe.pods.order import Order
+from modelrecipe.render import jobs, objects
+from modelrecipe.render.worker import freeze
+from modelrecipe.resolve.settings import Settings
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def text(self, text: str) -> yaml.ScalarNode:
+        # Quoted unless surely text: kubectl reads `y` and `1e5` otherwise than PyYAML does.
+        is_risky = (text[:1] in "+-.0123456789" and not text.startswith("--")) or len(text) == 1
+        style = "|" if "\n" in text else '"' if is_risky else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.text)
+
+
+def manifests(settings: Settings, installation: Installation) -> list[Json]:
+    """What the operator makes for this target, in a cluster with a ReadWriteOnce default class."""
+    recipe, cache = settings.recipe, settings.candidate.worker.cache or Cache()
+    claim = cache.claim_name or names.child(recipe.name, "cache") if settings.sources.refs else None
+    mode = access_mode({}, cache)
+    revision = freeze(settings, claim, [claim] if claim and mode == ONCE else [], {})
+    made = []
+    if claim and not cache.claim_name:
+        size = objects.claim_size(revision, cache)
+        made.append(
+            objects.claim(recipe, claim, revision.gpu, size, mode, cache.storage_class_name)
+        )
+    if claim:
+        order = Order(parts=revision.parts, hub=installation.hub)
+        made.append(
+            jobs.download_job(
+                recipe, revision, installation, order, jobs.weights_id(revision, claim)
+            )
+        )
+    replicas = 0 if recipe.spec.suspend else recipe.spec.replicas
+    made += [
+        objects.files(recipe, revision),
+        objects.deployment(recipe, revision, replicas, "surge"),
+        objects.service(recipe),
+    ]
+    return made + ([objects.disruption_budget(recipe)] if replicas > 1 else [])
+
+
+def _validate(made: list[Json]) -> None:
+    try:
+        import kubernetes_validate
+    except ImportError:
+        raise Usage(
+            "--validate needs the `validate` extra, which holds kubernetes-validate"
+        ) from None
+    for obj in made:
+        try:
+            kubernetes_validate.validate(obj, kubernetes_validate.latest_version(), strict=True)
+        except kubernetes_validate.ValidationError as invalid:
+            place = ".".join(map(str, invalid.path))
+            raise Fault(
+                f"{obj['kind']} {obj['metadata']['name']}: {place}: {invalid.message}"
+            ) from None
+
+
+def run(
+    file: str,
+    gpu: str | None,
+    target: str | None,
+    offline: bool,
+    validate: bool,
+    config: str | None,
+) -> None:
+    installation, made, failed = read_installation(config), [], False
+    written = read_recipes(file)
+    if not written:
+        raise Fault(f"No ModelRecipe in {file}.")
+    for recipe in preflight(written, installation, gpu, target, offline):
+        chosen = next((settings for settings in recipe.targets if not settings.errors), None)
+        tried = recipe.targets[: recipe.targets.index(chosen) + 1] if chosen else recipe.targets
+        for row in recipe.rows(tried):
+            say(as_text(row))
+        failed |= chosen is None
+        made += manifests(chosen, installation) if chosen else []
+    if failed:
+        raise Fault("Nothing was rendered.")
+    if validate:
+        _validate(made)
+    yaml.dump_all(made, sys.stdout, _Dumper, sort_keys=False, width=10_000)

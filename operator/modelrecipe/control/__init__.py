@@ -1,0 +1,1 @@
+"""The operator process: watches, the work queue and API writes."""

@@ -1,0 +1,156 @@
+"""The watch cache: objects as compact JSON, and the list-and-watch that fills it."""
+
+import asyncio
+import logging
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+
+from pydantic_core import from_json, to_json
+
+from modelrecipe.api.base import Json
+from modelrecipe.control.kube import ApiError, ConnectionFailure, Kind, Kube
+
+PAGE = 250
+LONGEST_BACKOFF = 10
+_TOMBSTONES = 10_000
+
+Key = tuple[str | None, str]
+
+log = logging.getLogger(__name__)
+
+
+def key_of(obj: Json) -> Key:
+    return obj["metadata"].get("namespace"), obj["metadata"]["name"]
+
+
+@dataclass(frozen=True, slots=True)
+class _Item:
+    version: int
+    data: bytes
+    groups: tuple[Hashable, ...]
+
+
+class Store:
+    """Objects of one kind. Our own writes go in at once, so a pass never acts on older state."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        on_change: Callable[[Json], None],
+        groups: Callable[[Json], Iterable[Hashable]] = lambda obj: (),
+        trim: Callable[[Json], Json] = lambda obj: obj,
+    ) -> None:
+        self.kind, self._on_change, self._groups, self._trim = kind, on_change, groups, trim
+        self._items: dict[Key, _Item] = {}
+        self._index: dict[Hashable, set[Key]] = defaultdict(set)
+        self._gone: OrderedDict[str, float] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def get(self, key: Key) -> Json | None:
+        item = self._items.get(key)
+        return from_json(item.data) if item else None
+
+    def keys(self) -> list[Key]:
+        return list(self._items)
+
+    def all(self) -> list[Json]:
+        return [from_json(item.data) for item in self._items.values()]
+
+    def group(self, name: Hashable) -> list[Json]:
+        return [from_json(self._items[key].data) for key in sorted(self._index.get(name, ()))]
+
+    def put(self, obj: Json) -> None:
+        key, metadata = key_of(obj), obj["metadata"]
+        version, old = int(metadata["resourceVersion"]), self._items.get(key)
+        if version <= max(self._gone.get(metadata["uid"], 0), old.version if old else 0):
+            return
+        slim = {k: v for k, v in metadata.items() if k not in ("managedFields", "resourceVersion")}
+        head = {"apiVersion": self.kind.api_version, "kind": self.kind.name, "metadata": slim}
+        obj = self._trim(head | {k: v for k, v in obj.items() if k not in head})
+        new = _Item(version, to_json(obj), tuple(self._groups(obj)))
+        if old and old.groups != new.groups:
+            self._drop(key)
+        self._items[key] = new
+        for group in new.groups:
+            self._index[group].add(key)
+        if old is None or old.data != new.data:
+            self._on_change(obj)
+
+    def remove(self, obj: Json) -> None:
+        """A late reply cannot bring it back. A later version can: it may have lost its label."""
+        uid, held = obj["metadata"]["uid"], self.get(key_of(obj))
+        self._gone[uid] = max(
+            self._gone.get(uid, 0), float(obj["metadata"].get("resourceVersion", "inf"))
+        )
+        if len(self._gone) > _TOMBSTONES:
+            self._gone.popitem(last=False)
+        if held and held["metadata"]["uid"] == uid:
+            self._drop(key_of(obj))
+
+    def _drop(self, key: Key) -> None:
+        item = self._items.pop(key)
+        for group in item.groups:
+            self._index[group].discard(key)
+            if not self._index[group]:
+                del self._index[group]
+        self._on_change(from_json(item.data))
+
+    def drop_unlisted(self, namespace: str | None, listed: set[Key], version: int) -> None:
+        for key, item in list(self._items.items()):
+            if key not in listed and namespace in (None, key[0]) and item.version <= version:
+                self._drop(key)
+
+
+class Watch:
+    def __init__(
+        self, kube: Kube, store: Store, namespace: str | None, selector: str | None
+    ) -> None:
+        self._kube, self._store, self._namespace = kube, store, namespace
+        self._path, self._selector = store.kind.path(namespace), selector
+        self.synced = asyncio.Event()
+        self.failing_since: float | None = None
+
+    async def run(self) -> None:
+        delay = 0.2
+        while True:
+            try:
+                version: str | None = await self._list()
+                self.synced.set()
+                self.failing_since, delay = None, 0.2
+                while version:
+                    version = await self._follow(version)
+            except (ApiError, *ConnectionFailure) as failure:
+                self.failing_since = self.failing_since or asyncio.get_running_loop().time()
+                log.warning("The watch on %s failed: %r", self._path, failure)
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, LONGEST_BACKOFF)
+
+    async def _list(self) -> str:
+        listed: set[Key] = set()
+        query: Json = {"labelSelector": self._selector, "limit": PAGE}
+        while True:
+            page = await self._kube.call("GET", self._path, **query)
+            for obj in page["items"]:
+                listed.add(key_of(obj))
+                self._store.put(obj)
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                version = str(page["metadata"]["resourceVersion"])
+                self._store.drop_unlisted(self._namespace, listed, int(version))
+                return version
+
+    async def _follow(self, version: str) -> str | None:
+        """The version to go on from, or None once the server has forgotten it."""
+        events = self._kube.watch(self._path, labelSelector=self._selector, resourceVersion=version)
+        async for event in events:
+            if event["type"] == "ERROR":
+                return None
+            if event["type"] == "DELETED":
+                self._store.remove(event["object"])
+            elif event["type"] != "BOOKMARK":
+                self._store.put(event["object"])
+            version = event["object"]["metadata"]["resourceVersion"]
+        return version

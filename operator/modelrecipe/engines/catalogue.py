@@ -1,0 +1,66 @@
+"""The flags that each engine version accepts, as `make catalogue` read them from its parser."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+
+Version = tuple[int, ...]
+
+_FOLDER = files(__package__) / "catalogues"
+
+
+@dataclass(frozen=True)
+class Option:
+    dest: str
+    nargs: int | str | None = None
+    type: str | None = None
+    choices: list[str] = field(default_factory=list)
+    repeats: bool = False
+    removed: str | None = None
+
+
+def parse_version(text: str) -> Version:
+    return tuple(int(part) for part in re.findall(r"\d+", text)[:3])
+
+
+@cache
+def versions(engine: str) -> list[str]:
+    """Oldest first."""
+    stems = (entry.name.removesuffix(".json").partition("-") for entry in _FOLDER.iterdir())
+    return sorted((version for name, _, version in stems if name == engine), key=parse_version)
+
+
+@cache
+def options(engine: str, version: str) -> dict[str, Option]:
+    rows = json.loads((_FOLDER / f"{engine}-{version}.json").read_bytes())
+    return {spelling: Option(**row) for spelling, row in rows.items()}
+
+
+@dataclass(frozen=True)
+class Release:
+    """An engine version, and the catalogue that comes closest to it."""
+
+    engine: str
+    version: str | None
+
+    @property
+    def catalogued(self) -> bool:
+        return self.version in versions(self.engine)
+
+    @property
+    def closest(self) -> str:
+        known = versions(self.engine)
+        return next((v for v in reversed(known) if not self.before(*parse_version(v))), known[0])
+
+    @property
+    def options(self) -> dict[str, Option]:
+        return options(self.engine, self.closest)
+
+    def before(self, *version: int) -> bool:
+        """An unknown version counts as the newest."""
+        return self.version is not None and parse_version(self.version) < version
+
+    def __str__(self) -> str:
+        return f"{self.engine} {self.version or 'of unknown version'}"

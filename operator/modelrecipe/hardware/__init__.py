@@ -1,0 +1,1 @@
+"""The GPU table and the memory arithmetic."""

@@ -1,0 +1,1 @@
+"""Repository facts from Hugging Face."""

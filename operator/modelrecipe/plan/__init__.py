@@ -1,0 +1,1 @@
+"""Observed state and the time in; writes, status and the next wake-up out. Pure."""

@@ -1,0 +1,105 @@
+"""What one pass knows of the cluster."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from modelrecipe.api import names
+from modelrecipe.api.base import Json
+from modelrecipe.hardware.table import Inventory
+from modelrecipe.resolve.sources import Answers
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The API server's no to one of the previous plan's writes."""
+
+    kind: str
+    name: str
+    status: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Observed:
+    resource: Json
+    inventory: Inventory
+    labelled: Mapping[str, list[Json]] = field(default_factory=dict)
+    """Objects that bear this recipe's label, by kind."""
+    classes: Mapping[str, Json] = field(default_factory=dict)
+    claim: Callable[[str], Json | None] = lambda name: None
+    """Any claim of the namespace, by name."""
+    revisions_on: Callable[[str], list[Json]] = lambda claim: []
+    """The stored revisions of all recipes that use a claim."""
+    answers: Answers = field(default_factory=dict)
+    events: Mapping[str, list[Json]] = field(default_factory=dict)
+    """By the UID of their object, oldest first."""
+    logs: Mapping[str, str] = field(default_factory=dict)
+    """By pod name."""
+    refusal: Refusal | None = None
+
+    def children(self, kind: str) -> list[Json]:
+        """Not those of an earlier recipe of this name, which await garbage collection."""
+        mine = uid(self.resource)
+        return [
+            child
+            for child in self.labelled.get(kind, ())
+            if owner(child) == mine or (not owner(child) and annotation(child, names.APPLIED))
+        ]
+
+    def child(self, kind: str, wanted: str) -> Json | None:
+        return next((child for child in self.children(kind) if name(child) == wanted), None)
+
+    def pods(self, pool: str) -> list[Json]:
+        pods = (pod for pod in self.labelled.get("Pod", ()) if label(pod, names.POOL) == pool)
+        return sorted(pods, key=name)
+
+    def pod_of(self, job: Json) -> Json | None:
+        """The Job's newest pod."""
+        pods = (
+            p for p in self.labelled.get("Pod", ()) if owner(p) == uid(job) and not is_leaving(p)
+        )
+        return max(pods, key=created, default=None)
+
+
+def name(obj: Json) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def uid(obj: Json) -> str:
+    return str(obj["metadata"]["uid"])
+
+
+def owner(obj: Json) -> str | None:
+    return next((ref["uid"] for ref in obj["metadata"].get("ownerReferences", ())), None)
+
+
+def label(obj: Json, key: str) -> str | None:
+    value: str | None = obj["metadata"].get("labels", {}).get(key)
+    return value
+
+
+def annotation(obj: Json, key: str) -> str | None:
+    value: str | None = obj["metadata"].get("annotations", {}).get(key)
+    return value
+
+
+def is_leaving(obj: Json) -> bool:
+    return "deletionTimestamp" in obj["metadata"]
+
+
+def created(obj: Json) -> float:
+    return moment(obj["metadata"]["creationTimestamp"])
+
+
+def condition(obj: Json, kind: str, status: str = "True") -> Json | None:
+    conditions = obj.get("status", {}).get("conditions") or ()
+    return next((c for c in conditions if (c["type"], c["status"]) == (kind, status)), None)
+
+
+def moment(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def timestamp(now: float) -> str:
+    return datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

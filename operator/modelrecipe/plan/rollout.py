@@ -1,0 +1,82 @@
+"""Moves the worker Deployment to a revision without losing requests."""
+
+from modelrecipe.api.reasons import Reason
+from modelrecipe.api.status import Phase
+from modelrecipe.plan import pods, room
+from modelrecipe.plan.draft import Draft, Obstacle
+from modelrecipe.plan.history import Entry
+from modelrecipe.plan.observed import condition, name, uid
+from modelrecipe.plan.workers import Workers
+from modelrecipe.render import objects
+from modelrecipe.render.objects import STRATEGIES, Strategy
+
+
+def lack_of_room(draft: Draft, workers: Workers, entry: Entry, has_served: bool) -> Obstacle | None:
+    """Why a pod of the deployed revision is unplaced or unmade."""
+    deployment = workers.deployment
+    if deployment is None or entry is not workers.deployed:
+        return None
+    is_current = (
+        deployment["status"].get("observedGeneration") == deployment["metadata"]["generation"]
+    )
+    refused = condition(deployment, "ReplicaFailure") if is_current else None
+    if refused and len(workers.current(entry)) < draft.replicas:
+        # After a replacement has freed the quota, the ReplicaSet's own back-off delays the pod.
+        is_patient = has_served and not entry.record.passed and not workers.ready
+        return room.of_refusal(refused.get("message", ""), is_patient)
+    return room.of_pods(draft, workers.current(entry))
+
+
+def is_replacing(workers: Workers, entry: Entry) -> bool:
+    live = (
+        workers.deployment["spec"]["strategy"].get("rollingUpdate") if workers.deployment else None
+    )
+    return entry is workers.deployed and live == STRATEGIES["replace"]
+
+
+def _strategy(draft: Draft, workers: Workers, entry: Entry, is_full: bool) -> Strategy:
+    outdated = workers.outdated(entry)
+    if not outdated:
+        return "surge"
+    # Pods that serve nobody only hold GPUs. Those of a failed revision's predecessor are here
+    # only when it was too weakly guarded to return to.
+    if entry.record.failure or not any(map(pods.is_ready, outdated)):
+        return "clear"
+    if draft.recipe.spec.rollout.on_full_pool == "Wait":
+        return "surge"
+    if is_replacing(workers, entry):
+        return "replace"
+    if not is_full or not workers.serve_on(entry.revision.gpu):
+        return "surge"
+    effect = "The only replica stops now" if len(workers.ready) == 1 else "One pod stops at a time"
+    message = f"No {entry.revision.gpu} is spare for the update. {effect}."
+    draft.event(Reason.REPLACING, message, warning=True, occasion=sorted(map(name, outdated)))
+    return "replace"
+
+
+def deploy(
+    draft: Draft, workers: Workers, entry: Entry, *, has_weights: bool, is_full: bool
+) -> None:
+    recipe, revision = draft.recipe, entry.revision
+    # Pods that run have their weights. No other may start without.
+    replicas = draft.replicas if has_weights else min(draft.replicas, len(workers.ready))
+    draft.ensure(objects.files(recipe, revision), mutable=False)
+    strategy = _strategy(draft, workers, entry, is_full)
+    draft.ensure(objects.deployment(recipe, revision, replicas, strategy))
+    if draft.replicas > 1:
+        draft.ensure(objects.disruption_budget(recipe))
+
+
+def pod_obstacle(draft: Draft, workers: Workers, entry: Entry) -> Obstacle | None:
+    """Why a placed pod of the revision takes no traffic."""
+    phase: Phase = "Updating" if workers.ready else "Starting"
+    for pod in workers.current(entry):
+        if pods.is_ready(pod) or not pods.is_placed(pod):
+            continue
+        if found := pods.trouble(pod, draft.observed.events.get(uid(pod), [])):
+            is_final = found.is_crash and found.reason != Reason.WEIGHTS_MISSING
+            return Obstacle(found.reason, found.message, "Failed" if is_final else phase)
+        main = pods.main_container(pod)
+        if main.get("started") and not main.get("ready") and entry.record.passed:
+            return Obstacle(Reason.UNHEALTHY, f"{name(pod)} fails /health -- Read its log.", phase)
+    return None

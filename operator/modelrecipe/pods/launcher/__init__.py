@@ -1,0 +1,1 @@
+"""Starts an engine and proves it. Standard library only: it runs in the engine's image."""

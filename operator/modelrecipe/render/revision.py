@@ -1,0 +1,86 @@
+"""A revision: everything that shapes a recipe's pods on one target, frozen."""
+
+import base64
+import json
+import zlib
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from modelrecipe.api import names
+from modelrecipe.api.base import Json, Stored
+from modelrecipe.api.worker import Cache
+from modelrecipe.hub.facts import Facts, Ref
+from modelrecipe.hub.layout import Part
+from modelrecipe.resolve.candidates import Candidate, Recipe
+
+
+FORMAT = 1
+
+
+class Pool(Stored):
+    kind: Literal["Deployment"] = "Deployment"
+    template: Json
+
+
+class Known(Stored):
+    repo: str
+    revision: str
+    facts: Facts
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.repo, self.revision)
+
+
+class Revision(Stored):
+    id: str
+    key: str
+    gpu: str
+    model: str
+    engine: str
+    speculation: str | None = None
+    served_names: list[str]
+    api_key: str | None = None
+    """The Secret and key that guard it."""
+    claim: str | None = None
+    """The cache volume; none where every model is on a volume of the user's."""
+    cache: Cache
+    volumes: list[str]
+    """The claims of pvc:// models."""
+    parts: list[Part]
+    size: int | None = None
+    compiled: str
+    pools: dict[str, Pool]
+    files: dict[str, str]
+    known: list[Known]
+    """Facts of all the recipe's models, so that an edit or a restart needs no Hub."""
+
+    def packed(self) -> Json:
+        """The API server compares a ControllerRevision's data byte by byte, and re-encodes it on
+        each patch. Only sorted keys with plain ASCII values come through that unchanged."""
+        frozen = base64.b64encode(zlib.compress(json.dumps(self.data()).encode()))
+        return {"format": FORMAT, "frozen": frozen.decode()}
+
+    @classmethod
+    def unpack(cls, stored: Json) -> "Revision":
+        return cls.model_validate_json(zlib.decompress(base64.b64decode(stored["data"]["frozen"])))
+
+    @property
+    def worker(self) -> Json:
+        return self.pools[names.WORKER_POOL].template
+
+    @property
+    def image(self) -> str:
+        return str(self.worker["spec"]["containers"][0]["image"])
+
+
+def revision_key(recipe: Recipe, candidate: Candidate, claim: str | None) -> str:
+    """Covers only what people wrote, so that new defaults of ours restart nothing."""
+    spec = recipe.spec
+    written = candidate.worker.data()
+    written.pop("cache", None)
+    port = spec.frontend.model_dump(include={"port"}, exclude_defaults=True)
+    checks = spec.checks.model_dump(exclude_defaults=True)
+    key = spec.api_key_secret.data() if spec.api_key_secret else None
+    return names.digest(candidate.gpu.name, claim, written, spec.served_names, key, checks, port)

@@ -1,0 +1,1 @@
+"""A recipe and facts in, settings or findings out: the preflight. Pure."""

@@ -1,0 +1,1 @@
+"""Plays kubelet, kube-proxy and volume provisioner, inside a private network namespace."""
