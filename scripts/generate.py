@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import yaml
@@ -43,7 +44,7 @@ def field_reference() -> str:
     head = "| field | type | default | meaning |\n|---|---|---|---|"
     gpus = (
         f"| `{gpu.name}` | {gpu.memory_mib or ''} | {gpu.capability or ''} | {gpu.arch} |"
-        f" {gpu.resource or ''} | {', '.join(v for values in gpu.labels.values() for v in values)} |"
+        f" {gpu.resource or ''} | {', '.join(chain(*gpu.labels.values()))} |"
         for gpu in GpuTable()
     )
     return "\n".join(

@@ -81,9 +81,7 @@ def main():
         if sys.stdin.isatty() or os.environ.get("STAY"):
             stay(cluster, tools.programs() / "bin")
         else:
-            print(
-                "\nStopping. From a terminal, or with STAY=1, the cluster stays for kubectl and curl."
-            )
+            print("\nStopping. On a terminal, or with STAY=1, it stays up for kubectl and curl.")
 
 
 if __name__ == "__main__":

@@ -2,8 +2,6 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
-
 from modelrecipe.api.base import Stored
 
 Phase = Literal[

@@ -9,7 +9,7 @@ INDEX = "model.safetensors.index.json"
 ADAPTER_CONFIG = "adapter_config.json"
 
 _NEVER = re.compile(
-    r"(^|/)(\.|(onnx|openvino|original|metal|coreml|runs|checkpoint-\d+)/)"
+    r"(^|/)([./]|(onnx|openvino|original|metal|coreml|runs|checkpoint-\d+)/)"
     r"|\.(onnx|onnx_data|gguf|h5|msgpack|ot|tflite|mlmodel|nemo|ckpt|md|pdf|png|jpe?g|gif|svg|mp4)$"
     r"|(^|/)(training_args|optimizer|scheduler|rng_state\w*)\.(bin|pt|pth)$"
 )

@@ -5,15 +5,12 @@ import json
 import zlib
 from typing import Literal
 
-from pydantic import ConfigDict
-
 from modelrecipe.api import names
 from modelrecipe.api.base import Json, Stored
 from modelrecipe.api.worker import Cache
 from modelrecipe.hub.facts import Facts, Ref
 from modelrecipe.hub.layout import Part
 from modelrecipe.resolve.candidates import Candidate, Recipe
-
 
 FORMAT = 1
 

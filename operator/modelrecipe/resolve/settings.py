@@ -80,11 +80,11 @@ def resolve(
         command.add([Flag(engine.serving_flags["memory_fraction"], fit.unified_share(estimate))])
 
     values = command.values
-    context, sequences, share = (
+    context, share = (
         engine.serving_value(setup.release, values, field)
-        for field in ("context_length", "max_sequences", "memory_fraction")
+        for field in ("context_length", "memory_fraction")
     )
-    context, sequences = checkpoint.token_count(context), checkpoint.token_count(sequences)
+    context = checkpoint.token_count(context)
     is_share = re.fullmatch(r"0?\.\d+|1(\.0)?", str(share))
     fraction = float(share) if is_share else engine.memory(setup, values).default_fraction
     parallel = engine.parallel(values)
@@ -114,7 +114,7 @@ def resolve(
     if setup.drafting:
         findings += checkpoint.speculation_findings(setup.drafting, sources, engine.name)
     if estimate:
-        findings += fit.fit_findings(estimate, gpu.name, fraction, sequences)
+        findings += fit.fit_findings(estimate, gpu.name, fraction, serving.max_sequences)
     if gpu.unified_memory:
         findings += fit.unified_findings(estimate, gpu.name, fraction)
     return Settings(

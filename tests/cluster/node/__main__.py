@@ -7,16 +7,13 @@ from pathlib import Path
 
 from cluster import relay
 from cluster.api import MORE_KINDS
-from cluster.node import kubelet_api, network
+from cluster.node import images, kubelet_api, network
 from cluster.node.pod import Pod
 from cluster.node.sandbox import NotReady
 from cluster.node.storage import Provisioner
 from modelrecipe.control.kube import connect
 from modelrecipe.control.store import Store, Watch
 from modelrecipe.plan.observed import annotation
-
-# On a Node: how long an engine image takes to arrive there. Images really take no time.
-PULL_SECONDS = "test.modelrecipe.dev/pull-seconds"
 
 
 class Node:
@@ -49,7 +46,7 @@ class Node:
                 self.pods[metadata["uid"]].stop(metadata["deletionGracePeriodSeconds"])
 
     async def pull(self, node, image):
-        seconds = annotation(self.stores["Node"].get((None, node)), PULL_SECONDS)
+        seconds = annotation(self.stores["Node"].get((None, node)), images.PULL_SECONDS)
         if seconds and "modelrecipe:" not in image:
             if (node, image) not in self._pulls:
                 self._pulls[node, image] = asyncio.create_task(asyncio.sleep(float(seconds)))

@@ -9,6 +9,9 @@ from pathlib import Path
 from cluster import tools
 from cluster.node.network import GATEWAY, PROXY_PORT
 
+# On a Node: how long an engine image takes to arrive there. Images really take no time.
+PULL_SECONDS = "test.modelrecipe.dev/pull-seconds"
+
 _STAND_IN = tools.ROOT / "tests/standin"
 _INHERITED = ("HF_HUB_", "SSL_CERT_")
 

@@ -1,0 +1,59 @@
+"""Real SGLang on the CPU, with the real SmolLM2."""
+
+import json
+import random
+import subprocess
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+import yaml
+
+from cluster import tools
+from e2e.load import streaming_load
+from e2e.site import catalogue
+
+pytestmark = [pytest.mark.xdist_group("real-engine"), pytest.mark.timeout(900)]
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTION = "What is the capital of France?"
+
+
+def scrambled(weights):
+    """The same numbers in another order, in blocks of 1 KiB."""
+    start = 8 + int.from_bytes(weights[:8], "little")
+    blocks = [weights[at : at + 1024] for at in range(start, len(weights), 1024)]
+    random.Random(0).shuffle(blocks)
+    return weights[:start] + b"".join(blocks)
+
+
+def test_make_demo_ends_in_the_models_answer_and_leaves_nothing_running():
+    result = subprocess.run(
+        ["make", "demo"], cwd=tools.ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "Downloading" in result.stdout and "Paris" in result.stdout
+    assert subprocess.run(["pgrep", "-f", "served-model-name smollm2 "]).returncode == 1
+
+
+def test_scrambled_weights_are_rolled_back_and_no_client_sees_garbage(site):
+    folder = Path(
+        huggingface_hub.snapshot_download(
+            MODEL, allow_patterns=["*.json", "*.txt", "*.safetensors"]
+        )
+    )
+    files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    site.publish(files=files)
+    site.publish("-scrambled", files | {"model.safetensors": scrambled(files["model.safetensors"])})
+    spec = yaml.safe_load(catalogue("smollm2-cpu").read_text())["spec"]
+    checks = {"prompts": [{"prompt": QUESTION, "expect": "paris"}]}
+    site.apply(**spec | {"model": site.model, "checks": checks, "env": {"OMP_NUM_THREADS": 1}})
+    good = site.until("Serving", seconds=400)["revision"]
+    assert "Paris" in site.chat(QUESTION, model=site.model)  # a name that SGLang does not list
+    assert json.loads(site.cli("status", "m", "-o", "json").stdout)["live"]["generated"] > 0
+    assert "Paris" in site.cli("chat", "m", QUESTION, "--temperature", "0").stdout
+    with streaming_load(site, question=QUESTION, clients=1) as answers:
+        site.edit(model=f"{site.model}-scrambled")
+        status = site.until("WrongAnswer", seconds=500, phase="RolledBack", revision=good)
+    assert "known answers" in status["message"]
+    assert set(answers) == {"The capital of France is Paris."}

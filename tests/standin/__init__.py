@@ -1,0 +1,1 @@
+"""Stand-ins, for faults and for GPUs that the test machine lacks."""

@@ -1,0 +1,3 @@
+from standin_engine import main
+
+main("sglang")

@@ -1,0 +1,193 @@
+"""Plays vLLM or SGLang on a GPU. The variable STANDIN names a fault to show."""
+
+import hashlib
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+FAULT, _, DETAIL = os.environ.get("STANDIN", "").partition(":")
+TOKEN_SECONDS = float(os.environ.get("STANDIN_TOKEN_SECONDS", 0))
+GARBAGE = "zx qq vlk ;; orn tt wq"
+CONTINUATIONS = {
+    "4, 5, 6,": "7, 8, 9, 10",
+    "Wednesday,": "Thursday, Friday, Saturday",
+    "2+2=": "4",
+    "colour": "Red.",
+}
+
+
+def flags(words):
+    found, name = {"": []}, ""
+    for word in words:
+        if word.startswith("--"):
+            name, equals, value = word[2:].partition("=")
+            found[name] = [value] if equals else []
+        else:
+            found[name].append(word)
+    return found
+
+
+def has_right_weights(folder):
+    hashes = json.loads((folder / "config.json").read_text()).get("standin_sha256", {})
+    for name, expected in hashes.items():
+        with (folder / name).open("rb") as shard:
+            if hashlib.file_digest(shard, "sha256").hexdigest() != expected:
+                return False
+    return True
+
+
+class Engine:
+    def __init__(self, name):
+        self.name, self.flags = name, flags(sys.argv[1:])
+        self.folder = Path(self.flags.get("model-path", self.flags[""])[-1])
+        self.served = self.flags["served-model-name"]
+        loras = self.flags.get("lora-modules", self.flags.get("lora-paths", []))
+        self.adapters = dict(entry.split("=") for entry in loras if FAULT != "no-adapters")
+        self.key = self.flags.get("api-key", [os.environ.get("VLLM_API_KEY")])[0]
+        self.speculates = any(flag.startswith("speculative") for flag in self.flags)
+        self.counts, self.running, self.is_healthy = Counter(), set(), True
+        self.is_sane = FAULT != "garbage" and has_right_weights(self.folder)
+        for folder in self.adapters.values():
+            Path(folder, "adapter_model.safetensors").stat()
+
+    def answer(self, prompt, is_chat):
+        known = next((text for cue, text in CONTINUATIONS.items() if cue in prompt), None)
+        if not self.is_sane or (FAULT == "chat-only" and not is_chat):
+            return GARBAGE
+        if FAULT == "first-token" and known:
+            return f"{known.split()[0]} {GARBAGE}"
+        if FAULT == "broken-chat" and is_chat:
+            return "!" * 24
+        return known or "Hello there, and a good day to you and to all who read this."
+
+    def count(self, tokens):
+        self.counts["generation_tokens_total"] += tokens
+        if self.speculates and FAULT != "no-drafts":
+            drafts = tokens - 1 if FAULT == "no-acceptance" else (tokens - 1) // 3
+            accepted = tokens - 1 - drafts
+            self.counts["spec_verify_calls_total"] += drafts
+            self.counts["spec_decode_num_drafts_total"] += drafts
+            self.counts["spec_decode_num_draft_tokens_total"] += 3 * drafts
+            self.counts["spec_decode_num_accepted_tokens_total"] += accepted
+
+    def drain(self, *_):
+        def wait():
+            while self.running and (self.name == "sglang" or "shutdown-timeout" in self.flags):
+                time.sleep(0.02)
+            os._exit(0)
+
+        threading.Thread(target=wait).start()
+
+
+class Handler(BaseHTTPRequestHandler):
+    engine = None
+
+    def log_message(self, *_):
+        pass
+
+    def reply(self, body, status=200):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+
+    def is_refused(self):
+        key = self.engine.key
+        if key and self.path.startswith("/v1") and self.headers["Authorization"] != f"Bearer {key}":
+            self.reply({"error": "Unauthorized"}, 401)
+            return True
+        return False
+
+    def do_GET(self):
+        engine = self.engine
+        if self.is_refused():
+            return
+        context = int(DETAIL) if FAULT == "short-context" else 262144
+        pages = {
+            "/health": "",
+            "/model_info": {"is_generation": FAULT != "embedding"},
+            "/metrics": "".join(
+                f'{engine.name}:{k}{{a="b"}} {v}\n' for k, v in engine.counts.items()
+            ),
+            "/v1/models": {
+                "data": [
+                    {"id": n, "max_model_len": context} for n in (*engine.served, *engine.adapters)
+                ]
+            },
+            "/standin": {"arguments": sys.argv[1:], "env": dict(os.environ), "uid": os.getuid()},
+        }
+        if self.path.startswith("/files/"):
+            self.reply(Path(self.path).read_text())
+        else:
+            self.reply(
+                pages[self.path], 200 if engine.is_healthy or self.path != "/health" else 503
+            )
+
+    def do_POST(self):
+        engine, request = (
+            self.engine,
+            json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
+        )
+        is_chat = "messages" in request
+        if self.is_refused():
+            return
+        if self.path == "/standin":
+            engine.is_healthy = request["healthy"]
+            self.reply({})
+        elif FAULT == "busy" and engine.counts["refused"] < 5:
+            engine.counts["refused"] += 1
+            self.reply({}, 504)
+        elif FAULT == "embedding":
+            vectors = {"data": [{"embedding": [0.1, n * float(DETAIL)]} for n in (1, 2)]}
+            self.reply(vectors, 200 if self.path == "/v1/embeddings" else 404)
+        elif FAULT == "no-template" and is_chat:
+            self.reply({"message": "you must provide a chat template"}, 400)
+        elif engine.name == "vllm" and request["model"] not in (*engine.served, *engine.adapters):
+            self.reply({"message": "no such model"}, 404)
+        else:
+            engine.running.add(self)
+            try:
+                self.generate(request, is_chat)
+            finally:
+                engine.running.discard(self)
+
+    def generate(self, request, is_chat):
+        prompt = str(request["messages"][-1]["content"] if is_chat else request["prompt"])
+        words = self.engine.answer(prompt, is_chat).split()[: request.get("max_tokens")]
+        self.engine.count(len(words))
+        if request.get("stream"):
+            self.reply("")
+            for word in words:
+                time.sleep(TOKEN_SECONDS)
+                chunk = {"choices": [{"delta": {"content": f"{word} "}}]}
+                self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+            self.wfile.write(b"data: [DONE]\n\n")
+            return
+        message = {"content": " ".join(words)}
+        if "tools" in request and "tool-call-parser" in self.engine.flags:
+            call = {"name": "get_weather", "arguments": '{"city": "Paris"}'}
+            message["tool_calls"] = [{"function": call}]
+        choice = {"message": message} if is_chat else {"text": message["content"]}
+        self.reply({"choices": [choice], "usage": {"completion_tokens": len(words)}})
+
+
+def main(name):
+    print(f"server_args=ServerArgs({sys.argv[1:]}, trust_remote_code=True)")
+    Path(os.environ["HOME"], ".triton").mkdir(exist_ok=True)
+    if "://" in os.environ.get("VLLM_PORT", ""):
+        sys.exit("VLLM_PORT appears to be a URI")
+    if FAULT == "crash":
+        sys.exit(f"{DETAIL}\n" + "a line of noise\n" * 300 + "Engine core initialization failed")
+    if FAULT == "say":
+        print(DETAIL)
+    hoard = b"x" * 2**29 if FAULT == "oom" else b""
+    time.sleep(3600 if FAULT == "hang" or hoard else float(os.environ.get("STANDIN_LOAD", 0)))
+    Handler.engine = engine = Engine(name)
+    signal.signal(signal.SIGTERM, engine.drain)
+    host = engine.flags.get("host", ["127.0.0.1"])[0]
+    ThreadingHTTPServer((host, int(engine.flags["port"][0])), Handler).serve_forever()
