@@ -87,7 +87,7 @@ class Api:
 
     def kubectl(self, *arguments, input=None, check=True):
         command = [tools.programs() / "bin/kubectl", "--kubeconfig", self.kubeconfig]
-        command.append("--cache-dir=")  # a cache from before the CRD would hide its short name
+        command.append("--cache-dir=")  # or each cluster would leave a cache in ~/.kube
         text = input if input is None or isinstance(input, str) else yaml.safe_dump_all(input)
         result = subprocess.run(
             [*command, "-n", self.namespace, *arguments], input=text, capture_output=True, text=True

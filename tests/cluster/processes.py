@@ -54,11 +54,11 @@ class Operator(Process):
 
     def __init__(self, kubeconfig, folder, *options, **settings):
         (self.port,) = free_ports(1)
-        self._config = Path(folder, f"operator-{self.port}.yaml")
+        self.config = Path(folder, f"operator-{self.port}.yaml")
         self.configure(**settings)
         command = [Path(sys.executable).with_name("modelrecipe"), "operator", *options]
-        command += ["--config", self._config, "--listen", f"127.0.0.1:{self.port}"]
-        super().__init__(command, self._config.with_suffix(".log"), {"KUBECONFIG": str(kubeconfig)})
+        command += ["--config", self.config, "--listen", f"127.0.0.1:{self.port}"]
+        super().__init__(command, self.config.with_suffix(".log"), {"KUBECONFIG": str(kubeconfig)})
 
     def configure(self, **settings):
-        self._config.write_text(yaml.safe_dump(settings))
+        self.config.write_text(yaml.safe_dump(settings))

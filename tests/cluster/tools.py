@@ -16,15 +16,21 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mode
 SYSTEM_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 
 PROGRAMS = (
+    "actionlint",
+    "argocd-cli",
     "bubblewrap 0.11.*",
     "etcd",
     "kubernetes-client 1.34.*",
+    "kubernetes-helm 4.*",
     "kubernetes-kind",
     "kubernetes-server 1.34.*",
     "libnuma",
     "openssl",
+    "prometheus",
+    "redis-server",
 )
 PREREQUISITES = {
+    "git": "git",
     "ip": "iproute2",
     "mount": "mount",
     "nsenter": "util-linux",

@@ -36,7 +36,7 @@ def test_plain_mistakes_are_refused_by_the_api_server_and_by_check(site):
 
 
 def test_explain_describes_fields(site):
-    explained = site.kubectl("explain", "mr.spec.targets.serving.contextLength").stdout
+    explained = site.kubectl("explain", "modelrecipe.spec.targets.serving.contextLength").stdout
     assert "Longest sequence in tokens" in explained
 
 

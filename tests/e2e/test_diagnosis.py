@@ -37,7 +37,7 @@ def test_engine_failures_name_their_cause_once_and_show_no_secret(site):
         assert [text in event["message"] for event in site.events(reason)] == [True]
     log = site.log(site.pod_names("leak")[0]) + site.log(site.pod_names("leak")[0], previous="true")
     assert "--api-key=[masked]" in log
-    assert "verysecret" not in log + json.dumps([site.list("Event"), site.list("ModelRecipe")])
+    assert "verysecret" not in log + json.dumps([site.list("Event"), site.status("leak")])
 
 
 def test_causes_outside_the_engine_are_named_and_clear_by_themselves(site):

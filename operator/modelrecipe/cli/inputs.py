@@ -59,7 +59,7 @@ def read_recipes(file: str) -> list[Written]:
         fix = "Indent with spaces, not tabs" if has_tab else "Correct the YAML"
         finding = error(Reason.INVALID_YAML, (), str(invalid), fix)
         found.append(Written(file, Document(lines={(): invalid.line}), findings=[finding]))
-    if not all(written.recipe for written in found) or not found:
+    if KIND.encode() in content and not (found and all(written.recipe for written in found)):
         found += _pasted_spaces(file, content)
     return found
 

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 
 Version = tuple[int, ...]
@@ -21,6 +21,7 @@ class Option:
     removed: str | None = None
 
 
+@lru_cache(maxsize=256)
 def parse_version(text: str) -> Version:
     return tuple(int(part) for part in re.findall(r"\d+", text)[:3])
 
@@ -45,16 +46,16 @@ class Release:
     engine: str
     version: str | None
 
-    @property
+    @cached_property
     def catalogued(self) -> bool:
         return self.version in versions(self.engine)
 
-    @property
+    @cached_property
     def closest(self) -> str:
         known = versions(self.engine)
         return next((v for v in reversed(known) if not self.before(*parse_version(v))), known[0])
 
-    @property
+    @cached_property
     def options(self) -> dict[str, Option]:
         return options(self.engine, self.closest)
 

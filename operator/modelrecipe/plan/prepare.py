@@ -71,6 +71,12 @@ def latest_progress(log: str) -> Progress | None:
     return None
 
 
+def _has_succeeded(draft: Draft, job: Json) -> bool:
+    """The pod says so a second before its Job does."""
+    pod = draft.observed.pod_of(job)
+    return bool(condition(job, "Complete") or (pod and pod["status"].get("phase") == "Succeeded"))
+
+
 def _run(draft: Draft, wanted: Json) -> Json | None:
     job = draft.ensure(wanted, mutable=False)
     if job and condition(job, "Failed"):  # only an outside limit fails our Jobs
@@ -150,7 +156,7 @@ class Preparer:
             ):
                 return None
         job = _run(draft, wanted)
-        if job and condition(job, "Complete"):
+        if job and _has_succeeded(draft, job):
             return None
         pulling = Obstacle(Reason.PULLING_IMAGE, f"Pulling {revision.image}.", "Downloading")
         pod = job and draft.observed.pod_of(job)
@@ -186,7 +192,7 @@ class Preparer:
         ):
             return downloading
         pod = draft.observed.pod_of(job)
-        if condition(job, "Complete") or (pod and pod["status"].get("phase") == "Succeeded"):
+        if _has_succeeded(draft, job):
             said = pod and pods.outcome(pods.last_exit(pods.main_container(pod)))
             done = Outcome(reason=Reason.WEIGHTS_VERIFIED, message="The download has finished.")
             entry.note(weights=weights, download=said or done)

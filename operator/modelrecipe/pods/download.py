@@ -51,6 +51,8 @@ class Task:
 class Download:
     def __init__(self, order: Order, volume: Volume, meter: Meter) -> None:
         self.order, self.volume, self.meter = order, volume, meter
+        # There are more threads than transfers, so that the link is busy while files are hashed.
+        self._transfers = threading.Semaphore(PARALLEL_FILES)
 
     def run(self, stop: Callable[[Exception], None]) -> Outcome:
         """`stop` ends the process: a thread in mid-transfer cannot be cancelled."""
@@ -64,7 +66,8 @@ class Download:
             }
             tasks = [self._survey(part) for part in self.order.parts]
             self._check_room([file for task in tasks for file in task.missing])
-            pool = held.enter_context(ThreadPoolExecutor(PARALLEL_FILES))
+            pool = held.enter_context(ThreadPoolExecutor(2 * PARALLEL_FILES))
+            threading.Thread(target=_flush, args=([*staging.values()],), daemon=True).start()
             for task in tasks:
                 largest_first = sorted(task.missing, key=lambda file: -(file.size or 0))
                 folder = staging[task.part.snapshot]
@@ -141,9 +144,10 @@ class Download:
         repository, name = task.repository, f"{task.part.snapshot}/{file.path}"
         assert repository, "only a listing makes files missing"
         for _ in range(ATTEMPTS):
-            fetched = self._ask(
-                task.part, lambda: repository.download(file, staging, self.meter.bar(name))
-            )
+            with self._transfers:
+                fetched = self._ask(
+                    task.part, lambda: repository.download(file, staging, self.meter.bar(name))
+                )
             if is_intact(fetched, file, self.meter.tick):
                 sync(fetched)
                 final = self.volume.root / name
@@ -156,6 +160,15 @@ class Download:
             f"{file.path} of {task.part.repo} arrived damaged {ATTEMPTS} times."
             " Check the mirror or proxy.",
         )
+
+
+def _flush(folders: list[Path]) -> None:
+    """Writes files out as they arrive, so that little is left to wait for at their end."""
+    while True:
+        time.sleep(0.5)
+        with suppress(OSError):
+            for partial in (path for folder in folders for path in folder.rglob("*.incomplete")):
+                sync(partial)
 
 
 def _volume_failure(failure: BaseException) -> Failure | None:

@@ -22,7 +22,7 @@ from modelrecipe.resolve.sources import VOLUMES_MOUNT
 PRE_STOP_SECONDS = 5
 UNKNOWN_SIZE = 45 * GIB
 
-_PROBE_SECONDS = 2
+_PROBE_SECONDS = 1
 _PAUSE = {"preStop": {"sleep": {"seconds": PRE_STOP_SECONDS}}}
 _PASSED_ON = (
     "imagePullSecrets",

@@ -108,12 +108,14 @@ class Checks:
             if right == questions.ANSWERS_NEEDED:
                 return
         # Some chat models continue nothing outside their template.
+        misses = 0
         for prompt, expected, _ in wrong:
             answer = self._reply(model, f"Continue this with five more items: {prompt}", 256)
-            right += questions.contains(answer, expected)
+            is_right = questions.contains(answer, expected)
+            right, misses = right + is_right, misses + (not is_right)
             if right == questions.ANSWERS_NEEDED:
                 return
-            if not self._has_chat or questions.is_garbage(answer):
+            if misses == questions.CHAT_MISSES or questions.is_garbage(answer):
                 break
         prompt, _, answer = wrong[0]
         count = f"{right} of {len(questions.KNOWN_ANSWERS)} known answers were right"

@@ -16,6 +16,7 @@ KNOWN_ANSWERS = (
     ("one, two, three, four,", "five six"),
 )
 ANSWERS_NEEDED = 2
+CHAT_MISSES = 2
 
 GREETING = "Say hello in one short sentence."
 # Any draft model gets some of these tokens right.
