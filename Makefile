@@ -3,12 +3,18 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 RUN := PYTHONPATH=tests $(BIN)/python
+PROGRAMS = $(shell $(RUN) -c 'from cluster import tools; print(tools.programs())')/bin
+KIND = $(PROGRAMS)/kind
+KIND_CONFIG := $(CURDIR)/$(VENV)/kind.kubeconfig
+IMAGE := modelrecipe:$(shell sed -n 's/^appVersion: //p' charts/modelrecipe/Chart.yaml)
+STAND_INS := standin:1 lmsysorg/sglang:v0.5.16 lmsysorg/sglang:v1.0.1 \
+	$(addprefix vllm/vllm-openai,:v0.23.0 :v0.27.1 :v0.36.0 -xpu:v0.27.1)
 LOCK := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11
 
 # Pods see the source read-only, and would compile it at each start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint unit long bench tools generate catalogue lock
+.PHONY: demo test lint unit long bench tools kind test-kind generate catalogue lock
 
 demo: tools  ## Serve a real model on a local cluster
 	@$(RUN) -m cluster.demo
@@ -37,8 +43,24 @@ tools: $(READY)
 	@$(BIN)/python -m compileall -q operator tests/standin
 	@$(RUN) -m cluster.tools
 
-generate: $(READY)  ## Write the files that follow from the models
-	$(BIN)/python scripts/generate.py
+kind: $(READY)  ## A kind cluster with the chart installed. Needs Docker.
+	@command -v docker >/dev/null || { echo 'kind needs Docker. Install it.' >&2; exit 1; }
+	docker build --tag $(IMAGE) --tag modelrecipe:next .
+	$(KIND) get clusters | grep -qx modelrecipe \
+		|| $(KIND) create cluster --config kind-config.yaml --kubeconfig $(KIND_CONFIG)
+	$(KIND) load docker-image --name modelrecipe $(IMAGE) modelrecipe:next
+	$(PROGRAMS)/helm upgrade --install modelrecipe charts/modelrecipe --kubeconfig $(KIND_CONFIG) \
+		--namespace modelrecipe-system --create-namespace --wait
+	@echo 'export KUBECONFIG=$(KIND_CONFIG)'
+
+test-kind: kind  ## The end-to-end tests there
+	docker build $(addprefix --tag ,$(STAND_INS)) tests/standin
+	$(KIND) load docker-image --name modelrecipe $(STAND_INS)
+	E2E_KUBECONFIG=$(KIND_CONFIG) E2E_MIRROR_HOST=$$(docker inspect modelrecipe-control-plane \
+		--format '{{.NetworkSettings.Networks.kind.Gateway}}') $(BIN)/pytest tests/e2e
+
+generate: $(READY)  ## Write the files that follow from the models and the chart
+	$(BIN)/python scripts/generate.py $(PROGRAMS)/helm
 
 catalogue: $(READY)  ## Add flags: make catalogue ENGINE=vllm VERSION=0.27.1
 	$(BIN)/python scripts/flag_catalogue.py $(ENGINE) $(VERSION)

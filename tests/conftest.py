@@ -7,7 +7,7 @@ from standin.mirror import Mirror
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("quick")
-pytest.register_assert_rewrite("cluster", "e2e.site", "unit.support")
+pytest.register_assert_rewrite("cluster", "e2e.chart", "e2e.site", "unit.support")
 
 
 def pytest_addoption(parser):
@@ -21,5 +21,5 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def mirror():
-    with Mirror() as running:
+    with Mirror(host=os.environ.get("E2E_MIRROR_HOST", "127.0.0.1")) as running:
         yield running

@@ -19,9 +19,9 @@ NODES = ("node-1", "node-2", "node-3")
 
 
 class LocalCluster(ExitStack):
-    def __init__(self, *, controllers=True):
+    def __init__(self, *, controllers=True, crds=True):
         super().__init__()
-        self._controllers = controllers
+        self._controllers, self._crds = controllers, crds
         self.processes = {}
 
     def __enter__(self):
@@ -43,9 +43,9 @@ class LocalCluster(ExitStack):
         self.folder = Path(self.enter_context(temporary))
         self.kubeconfig, self._bin = self.folder / "kubeconfig", tools.programs() / "bin"
         self._start_api_server()
-        # Before the controllers, whose garbage collector learns of a later CRD only slowly.
-        self.api.kubectl("apply", "--server-side", "-f", tools.ROOT / "crds")
-        self.api.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        if self._crds:  # before the controllers, whose garbage collector is slow to learn of one
+            self.api.kubectl("apply", "--server-side", "-f", tools.ROOT / "crds")
+            self.api.kubectl("wait", "--for=condition=Established", "crd", "--all")
         default = {"storageclass.kubernetes.io/is-default-class": "true"}
         local_path = {
             "provisioner": "rancher.io/local-path",

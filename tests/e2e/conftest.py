@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from cluster.local import LocalCluster
-from cluster.processes import Operator
+from e2e.chart import ChartOperator
 from e2e.site import Site
 from standin import models
 
@@ -30,31 +30,34 @@ def installation(mirror):
     return {"hub": {"endpoint": mirror.url}, "autoscalerGrace": "2s"}
 
 
+@pytest.fixture
+def bare_cluster():
+    """A cluster of its own, with nothing of ours in it."""
+    if "E2E_KUBECONFIG" in os.environ:
+        pytest.skip("needs the local cluster")
+    with LocalCluster(crds=False) as cluster:
+        yield cluster
+
+
 @pytest.fixture(scope="session")
-def operator(kubeconfig, installation, tmp_path_factory):
-    process = Operator(kubeconfig, tmp_path_factory.mktemp("operator"), **installation).start()
-    yield process
-    process.kill()
+def operator(kubeconfig, installation):
+    installed = ChartOperator(kubeconfig, **installation)
+    installed.install()
+    return installed
 
 
 @pytest.fixture
-def reinstall(operator, installation):
-    """Restarts the operator with more settings, for one test."""
-
-    def restart(**settings):
-        operator.configure(**installation | settings)
-        operator.restart()
-
-    yield restart
-    restart()
+def reinstall(operator):
+    """Upgrades the release with more values, for one test."""
+    yield operator.install
+    operator.install()
 
 
 @pytest.fixture
 def site(kubeconfig, mirror, operator):
     """A namespace under Pod Security `restricted`, in a cluster with one node of two B200s."""
-    if operator.popen.poll() is not None:
-        operator.start()
-    logged = len(operator.log.read_text())
+    operator.start()
+    logged = len(operator.log())
     site = Site(kubeconfig, f"t{uuid.uuid4().hex[:8]}", mirror, operator)
     site.create(
         "Namespace", site.namespace, labels={"pod-security.kubernetes.io/enforce": "restricted"}
@@ -66,4 +69,4 @@ def site(kubeconfig, mirror, operator):
         site.http.delete(site.path(kind))
     site.http.delete(site.path("Pod"), params={"gracePeriodSeconds": 0})
     site.delete("Namespace", site.namespace)
-    assert "Traceback" not in operator.log.read_text()[logged:], operator.tail(60)
+    assert "Traceback" not in operator.log()[logged:], operator.tail(60)

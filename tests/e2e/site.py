@@ -2,13 +2,12 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import httpx2
+import pytest
 import yaml
 
 from cluster import tools
@@ -172,6 +171,8 @@ class Site(Api):
         return name
 
     def storage_class(self, provisioner="nfs.csi.k8s.io", **fields):
+        if "E2E_KUBECONFIG" in os.environ:
+            pytest.skip("needs the local cluster, which provisions for any class")
         name = f"{self.namespace}-{len(self.list('StorageClass'))}"
         self.create("StorageClass", name, provisioner=provisioner, **fields)
         return name
@@ -196,18 +197,8 @@ class Site(Api):
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
 
-    def metric(self, name):
-        def read():
-            try:
-                return httpx2.get(
-                    f"http://127.0.0.1:{self.operator.port}/metrics", trust_env=False
-                ).text
-            except httpx2.TransportError:
-                return None
-
-        return sum(
-            map(float, re.findall(rf"^modelrecipe_{name}\S* (\S+)$", eventually(read), re.M))
-        )
+    def metric(self, series):
+        return self.operator.metric(series)
 
     def assert_quiet(self, seconds=3):
         """The operator writes nothing, once the writes under way have ended."""

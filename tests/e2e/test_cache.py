@@ -83,7 +83,7 @@ def test_f5_each_token_mistake_has_its_own_reason_and_the_token_shows_nowhere(si
     site.until("AccessDenied", "tokenless")
     everything = [site.list(kind) for kind in ("ModelRecipe", "Pod", "Job", "Event", "ConfigMap")]
     logs = [site.log(pod["metadata"]["name"]) for pod in site.list("Pod")]
-    assert "thesecret" not in f"{everything} {logs} {site.operator.log.read_text()}"
+    assert "thesecret" not in f"{everything} {logs} {site.operator.log()}"
 
 
 def test_f6_with_the_hub_down_pods_restart_edits_arrive_and_a_pinned_recipe_returns(site):

@@ -147,25 +147,27 @@ def test_f20_without_the_drain_an_update_loses_requests(site):
     assert any(answer.startswith(("CUT", "FAILED")) for answer in answers)
 
 
-def test_f22_a_new_operator_restarts_nothing_and_pods_need_neither_it_nor_the_hub(
-    site, reinstall, tmp_path
-):
+def test_f22_a_new_operator_restarts_nothing_and_pods_need_neither_it_nor_the_hub(site, reinstall):
     repo = site.publish()
     site.apply()
     site.ready()
     pods = site.pod_names()
     assert "modelrecipe:" not in str(site.pods()[0]["spec"]["containers"])
     # The next version: another launcher, other defaults, and a stricter preflight.
-    (tmp_path / "sitecustomize.py").write_text(
+    changes = (
         "from modelrecipe.render import launch, pods\n"
         "from modelrecipe.resolve import checkpoint as c\n"
         "launch._source()['__main__.py'] += '# new'\n"
         "pods.USER = 2000\n"
         "c.unloaded_adapters = lambda _: [c.error(c.Reason.NO_WEIGHTS, ('model',), 'a', 'b')]\n"
     )
-    site.operator.variables["PYTHONPATH"] = str(tmp_path)
-    reinstall(image="modelrecipe:next")
-    del site.operator.variables["PYTHONPATH"]
+    site.operator.api.create("ConfigMap", site.namespace, data={"sitecustomize.py": changes})
+    patched = {
+        "env": [{"name": "PYTHONPATH", "value": "/next"}],
+        "volumes": [{"name": "next", "configMap": {"name": site.namespace}}],
+        "volumeMounts": [{"name": "next", "mountPath": "/next"}],
+    }
+    reinstall(image={"tag": "next"}, operator=patched)
     site.eventually(lambda: site.status().get("findings"))
     site.assert_quiet()
     site.ready()

@@ -149,7 +149,9 @@ def test_generated_files_are_current():
     module = importlib.util.spec_from_file_location("generate", tools.ROOT / "scripts/generate.py")
     generate = importlib.util.module_from_spec(module)
     module.loader.exec_module(generate)
-    for path, text in generate.generated().items():
+    for path, text in (
+        generate.generated() | generate.install_manifest(tools.programs() / "bin/helm")
+    ).items():
         assert (tools.ROOT / path).read_text() == text, "run `make generate`"
         assert len(text) < 200_000  # client-side apply keeps a copy in an annotation
 

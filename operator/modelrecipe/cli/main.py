@@ -143,6 +143,9 @@ def cache(
 @app.command()
 def operator(
     config: Config = None,
+    image: Annotated[
+        str | None, Option(envvar="MODELRECIPE_IMAGE", help="The image of download Jobs.")
+    ] = None,
     lease_namespace: Annotated[
         str | None, Option(help="Write only while holding a Lease in this namespace.")
     ] = None,
@@ -150,9 +153,11 @@ def operator(
     json_logs: Annotated[bool, Option("--json-logs", help="One JSON object a line.")] = False,
 ) -> None:
     """Run the operator, against the current kubeconfig or in the cluster."""
+    from modelrecipe.cli.inputs import read_installation
     from modelrecipe.cli.operator import run
 
-    run(config, lease_namespace, listen, json_logs)
+    installation = read_installation(config).model_copy(update={"image": image} if image else {})
+    run(installation, lease_namespace, listen, json_logs)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ import logging
 
 from pythonjsonlogger.json import JsonFormatter
 
-from modelrecipe.cli.inputs import read_installation
+from modelrecipe.api.installation import Installation
 from modelrecipe.cli.output import Fault
 from modelrecipe.control import main
 from modelrecipe.control.kube import ApiError, ConnectionFailure
@@ -14,9 +14,8 @@ _FORMAT = "%(asctime)s %(levelname)s %(name)s %(message)s"
 
 
 def run(
-    config: str | None, lease_namespace: str | None, listen: str | None, json_logs: bool
+    installation: Installation, lease_namespace: str | None, listen: str | None, json_logs: bool
 ) -> None:
-    installation = read_installation(config)
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter(_FORMAT) if json_logs else logging.Formatter(_FORMAT))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])

@@ -13,8 +13,8 @@ from modelrecipe.api.base import API_VERSION, KIND, PLURAL, Json
 
 FIELD_MANAGER = "modelrecipe"
 REQUEST_SECONDS = 30
-WATCH_SECONDS = 240
-# The server sends a bookmark each minute, so a longer silence is a dead connection.
+# The server ends each watch after a minute, so a longer silence is a dead connection.
+WATCH_SECONDS = 60
 SILENCE_SECONDS = 90
 
 APPLY = "application/apply-patch+yaml"

@@ -35,6 +35,8 @@ def find(name):
         variables = {key: value for key, value in os.environ.items() if key.startswith(_INHERITED)}
         variables |= {"HTTP_PROXY": way_out, "HTTPS_PROXY": way_out}
         return Image(own, [tools.ROOT / "operator"], variables)
+    if name.startswith("programs:"):
+        return Image(tools.programs(), [], {})
     if name.endswith("lmsysorg/sglang:v0.5.16-xeon"):
         real = tools.sglang()
         return Image(real, [], {"LD_LIBRARY_PATH": f"{real}/native"})

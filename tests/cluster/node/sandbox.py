@@ -47,6 +47,9 @@ class Sandbox:
                 path = self._node.attach(self._pod, claim["claimName"])
                 self._volumes[volume["name"]] = path, claim.get("readOnly")
                 continue
+            if host := volume.get("hostPath"):
+                self._volumes[volume["name"]] = Path(host["path"]), True
+                continue
             path = self.folder / "volumes" / volume["name"]
             path.mkdir(parents=True, exist_ok=True)
             for source in volume.get("projected", {}).get("sources", [volume]):

@@ -1,0 +1,9 @@
+{{- /* A template, so that upgrades reach it; kept, so that an uninstall deletes no recipe. */}}
+{{- if .Values.crds.install }}
+{{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
+{{- $crd := $.Files.Get $path | fromYaml }}
+{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+---
+{{ toYaml $crd }}
+{{- end }}
+{{- end }}
