@@ -53,7 +53,7 @@ class Meter:
 
         class Bar(tqdm):
             def __init__(self, *args: Any, **options: Any) -> None:
-                super().__init__(disable=True)
+                super().__init__(disable=True)  # type: ignore[no-untyped-call]
 
             def update(self, n: float = 1) -> None:
                 meter._add(name, int(n))
