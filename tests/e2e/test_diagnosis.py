@@ -91,7 +91,7 @@ def test_f17_f18_mtp_is_refused_without_tensors_and_reported_only_once_measured(
     site.pose_as("B200", count=3)
     site.publish(files=models.checkpoint(models.QWEN, mtp=True))
     site.publish("-stripped", models.checkpoint(models.QWEN))
-    mtp = {"speculation": {"method": "mtp"}}
+    mtp = {"speculation": {"method": "mtp", "tokens": 3}}
     site.apply("stripped", model=f"{site.model}-stripped", **mtp)
     site.apply("dropped", engine="sglang", env={"STANDIN": "no-acceptance"}, **mtp)
     site.apply("unchecked", checks={"default": False}, **mtp)

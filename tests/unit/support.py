@@ -79,3 +79,10 @@ def modelrecipe(*arguments, input=""):
     ):
         main()
     return Result(ended.value.code or 0, stdout.getvalue(), stderr.getvalue())
+
+
+def worker_pod(recipe, *options):
+    rendered = modelrecipe("render", "--offline", "-", *options, input=recipe)
+    assert rendered.exit_code == 0, rendered.stderr
+    objects = yaml.load_all(rendered.stdout, yaml.CSafeLoader)
+    return next(o for o in objects if o["kind"] == "Deployment")["spec"]["template"]["spec"]

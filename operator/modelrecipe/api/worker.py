@@ -92,7 +92,8 @@ class Speculation(Model):
     method: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=64)] | None = None
     """mtp, eagle3, dspark, dflash, draft, ngram, or the engine's own name. Default mtp."""
     tokens: Annotated[int, Field(ge=0, le=64, strict=True)] | None = None
-    """Tokens drafted a step; 0 turns speculation off. Default 3."""
+    """Tokens drafted a step; 0 turns speculation off. Default 3; on SGLang, a DFlash or DSpark
+    draft's own block size."""
     model: Source | None = None
     """The draft model: a Hub repository or pvc://claim/path."""
     revision: Revision | None = None

@@ -43,6 +43,7 @@ class Document:
     size: int = 0
     anchors: dict[str, tuple[Any, int, int]] = field(default_factory=dict)
     depth: int = 0
+    whole_floats: bool = True
 
     def line(self, path: Path) -> int:
         """Of the value, or of the nearest thing around it."""
@@ -62,7 +63,7 @@ def _plain(text: str) -> Any:
     if _INTEGER.fullmatch(digits):
         return int(digits, 0)
     if _FLOAT.fullmatch(digits):
-        return int(number) if (number := float(digits)).is_integer() else number
+        return float(digits)
     return text
 
 
@@ -85,6 +86,8 @@ def _value(events: Iterator[Any], event: Any, path: Path, document: Document) ->
         raise YamlError(line, f"the document, aliases expanded, holds over {MAX_VALUES} values")
     if isinstance(event, yaml.ScalarEvent):
         value = _plain(event.value) if event.implicit[0] else event.value
+        if document.whole_floats and isinstance(value, float) and value.is_integer():
+            value = int(value)
         if str(value).lower() != event.value.lower():
             document.changed[path] = event.value
     elif isinstance(event, yaml.SequenceStartEvent):
@@ -121,14 +124,15 @@ def _mapping(events: Iterator[Any], path: Path, document: Document) -> dict[str,
     return inherited | own
 
 
-def read(content: bytes) -> Iterator[Document]:
+def read(content: bytes, *, whole_floats: bool = True) -> Iterator[Document]:
+    """kubectl turns 12.0 into 12. Without `whole_floats` it stays, as for Python's tools."""
     if len(content) > MAX_BYTES:
         raise YamlError(1, f"the file is larger than {MAX_BYTES // 2**20} MiB")
     events = yaml.parse(content, yaml.CSafeLoader)
     try:
         for event in events:
             if isinstance(event, yaml.DocumentStartEvent):
-                document = Document()
+                document = Document(whole_floats=whole_floats)
                 document.data = _value(events, next(events), (), document)
                 yield document
     except yaml.MarkedYAMLError as invalid:

@@ -2,10 +2,8 @@
 
 import json
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path as FilePath
 from typing import Any
 
 from modelrecipe.api import yaml_reader
@@ -17,7 +15,8 @@ from modelrecipe.api.reasons import Reason
 from modelrecipe.api.recipe import Spec
 from modelrecipe.api.validation import validate
 from modelrecipe.api.yaml_reader import Document, YamlError
-from modelrecipe.cli.output import Fault, Usage
+from modelrecipe.cli.files import content_of
+from modelrecipe.cli.output import Fault
 from modelrecipe.resolve.candidates import Recipe
 from modelrecipe.resolve.pasted import pasted
 
@@ -39,16 +38,8 @@ class Written:
         return self.document.line(self.root + finding.path)
 
 
-def _content(file: str) -> bytes:
-    try:
-        with sys.stdin.buffer if file == "-" else FilePath(file).open("rb") as stream:
-            return stream.read(yaml_reader.MAX_BYTES + 1)
-    except OSError as failure:
-        raise Usage(f"{file}: {failure.strerror}") from None
-
-
 def read_recipes(file: str) -> list[Written]:
-    content = _content(file)
+    content = content_of(file, yaml_reader.MAX_BYTES)
     found: list[Written] = []
     try:
         for document in yaml_reader.read(content):
@@ -145,7 +136,9 @@ def read_installation(file: str | None) -> Installation:
     if file is None:
         return Installation()
     try:
-        document = next(yaml_reader.read(_content(file)), Document(lines={(): 1}))
+        document = next(
+            yaml_reader.read(content_of(file, yaml_reader.MAX_BYTES)), Document(lines={(): 1})
+        )
     except YamlError as invalid:
         raise Fault(f"{file}:{invalid.line}: {invalid}") from None
     settings = validate(Installation, _without_nulls(document.data or {}), ())

@@ -78,6 +78,27 @@ def render(
     run(file, gpu, target, offline, validate, config)
 
 
+@app.command("import")
+def import_(
+    files: Annotated[list[str], Argument(help="Recipes of one model; - is standard input.")],
+    gpu: Annotated[str | None, Option(help="The GPU type to target.")] = None,
+    name: Annotated[str | None, Option(help="The recipe's name.")] = None,
+    image: Annotated[str | None, Option(help="An image in place of the author's.")] = None,
+    tensor_parallel: Annotated[int | None, Option(min=1, help="In place of the author's.")] = None,
+    variant: Annotated[str | None, Option(help="vLLM recipes: the variant.")] = None,
+    hardware: Annotated[str | None, Option(help="vLLM recipes: the hardware id.")] = None,
+    strategy: Annotated[str | None, Option(help="vLLM recipes: the strategy.")] = None,
+    feature: Annotated[list[str] | None, Option(help="vLLM recipes: turn NAME[=MODE] on.")] = None,
+    without: Annotated[list[str] | None, Option(help="vLLM recipes: turn a feature off.")] = None,
+) -> None:
+    """Turn someone else's recipe, manifest, command or post into a ModelRecipe."""
+    from modelrecipe.cli.importing import run
+    from modelrecipe.importers.launch import Choices
+
+    family = (variant, hardware, strategy, tuple(feature or ()), tuple(without or ()))
+    run(files, name, Choices(gpu, image, tensor_parallel, *family))
+
+
 @app.command()
 def status(
     name: Name,

@@ -1,9 +1,5 @@
 """`modelrecipe render`."""
 
-import sys
-
-import yaml
-
 from modelrecipe.api import names
 from modelrecipe.api.base import Json
 from modelrecipe.api.installation import Installation
@@ -11,25 +7,12 @@ from modelrecipe.api.worker import Cache
 from modelrecipe.cli.inputs import read_installation, read_recipes
 from modelrecipe.cli.output import Fault, Usage, say
 from modelrecipe.cli.preflight import as_text, preflight
+from modelrecipe.cli.yaml_output import print_objects
 from modelrecipe.plan.claims import ONCE, access_mode
 from modelrecipe.pods.order import Order
 from modelrecipe.render import jobs, objects
 from modelrecipe.render.worker import freeze
 from modelrecipe.resolve.settings import Settings
-
-
-class _Dumper(yaml.CSafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def text(self, text: str) -> yaml.ScalarNode:
-        # Quoted unless surely text: kubectl reads `y` and `1e5` otherwise than PyYAML does.
-        is_risky = (text[:1] in "+-.0123456789" and not text.startswith("--")) or len(text) == 1
-        style = "|" if "\n" in text else '"' if is_risky else None
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_Dumper.add_representer(str, _Dumper.text)
 
 
 def manifests(settings: Settings, installation: Installation) -> list[Json]:
@@ -100,4 +83,4 @@ def run(
         raise Fault("Nothing was rendered.")
     if validate:
         _validate(made)
-    yaml.dump_all(made, sys.stdout, _Dumper, sort_keys=False, width=10_000)
+    print_objects(made)

@@ -58,6 +58,7 @@ async def watch_recipes(
         registry=registry,
         settings=settings,
         standalone=True,
+        identity="modelrecipe",  # or kopf looks the user up, whom a container may not know
         clusterwide=not namespaces,
         namespaces=namespaces,
         stop_flag=stop,

@@ -57,6 +57,7 @@ class Drafting:
     tokens: int
     folder: str | None
     options: Json
+    is_depth_stated: bool
 
 
 @dataclass(frozen=True)

@@ -63,5 +63,34 @@ class Release:
         """An unknown version counts as the newest."""
         return self.version is not None and parse_version(self.version) < version
 
+    def option(self, name: str) -> Option | None:
+        """Also for a dotted key inside a JSON flag."""
+        return self.options.get(name.partition(".")[0])
+
+    def dest(self, name: str) -> str:
+        """The same for every spelling of a flag."""
+        head, dot, keys = name.partition(".")
+        return (self.options[head].dest if head in self.options else head) + dot + keys
+
+    def negates(self, name: str) -> bool:
+        is_negative = name in self.options and name.startswith(("--no-", "--disable-"))
+        return is_negative and self.options[name].dest != name[2:].replace("-", "_")
+
+    def versions_with(self, name: str) -> list[str]:
+        return [
+            version for version in versions(self.engine) if name in options(self.engine, version)
+        ]
+
+    def spelling(self, key: str) -> str:
+        """The flag as the parser would understand it: short forms, underscores, prefixes."""
+        head, dot, keys = key.strip().lstrip("-").partition(".")
+        head, known = head.replace("_", "-"), self.options
+        forms = (f"--{head}", f"-{head}", *([f"--{head}-size"] if len(head) == 2 else []))
+        name = next((form for form in forms if form in known), None)
+        if name is None and self.catalogued and not self.versions_with(f"--{head}"):
+            longer = {known[n].dest: n for n in known if n.startswith(f"--{head}")}
+            name = longer.popitem()[1] if len(longer) == 1 else None
+        return (name or f"--{head}") + dot + keys
+
     def __str__(self) -> str:
         return f"{self.engine} {self.version or 'of unknown version'}"

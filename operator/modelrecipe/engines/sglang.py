@@ -25,6 +25,7 @@ from modelrecipe.engines.base import (
 _SPECULATION: Path = ("speculation",)
 _STATE_SLOTS = {"no_buffer": 3, "extra_buffer_lazy": 4}
 _TEXT_ONLY_ARCHITECTURES = ("Gemma4", "KimiK3")
+_IN_BLOCKS = ("dflash", "dspark")
 _TREE_BACKENDS = ("flashinfer", "fa3", "triton")
 
 
@@ -135,7 +136,7 @@ class SGLang(Engine):
             slots = slots if slots in setup.release.options else "--max-loras-per-batch"
             yield Flag(slots, min(len(paths) + 1, 8))  # the base model takes one
         yield Flag("--enable-metrics", True)
-        if not setup.release.before(0, 5, 16):
+        if setup.release.version and not setup.release.before(0, 5, 16):
             yield Flag("--uvicorn-access-log-exclude-prefixes", ["/health", "/metrics"])
 
     def _has_text_only(self, setup: Setup) -> bool:
@@ -154,7 +155,9 @@ class SGLang(Engine):
         if drafting.folder:
             yield typed("draft-model-path", drafting.folder, "model")
         # SGLang's count of draft tokens includes the one that the model itself adds.
-        if method == "dspark":
+        if method in _IN_BLOCKS and not drafting.is_depth_stated:
+            pass  # the draft model knows its own block size
+        elif method == "dspark":
             yield typed("dspark-block-size", tokens, "tokens")
         elif method in ("dflash", "ngram"):
             yield typed("num-draft-tokens", tokens + 1, "tokens")
@@ -213,7 +216,7 @@ class SGLang(Engine):
                 f"{method} is no method that {release} is known to have",
                 f"Did you mean {nearest(method, METHODS) or 'mtp'}",
             )
-        old, block = release.before(0, 5, 17), method in ("dflash", "dspark")
+        old, block = release.before(0, 5, 17), method in _IN_BLOCKS
         lora, backend = values.get("enable_lora"), values.get("attention_backend")
         paged = number(values, "page_size") > 1 and backend not in (None, *_TREE_BACKENDS)
         refused = {

@@ -146,8 +146,9 @@ class VLLM(Engine):
             yield from self._adapters(setup)
         if setup.has_api_key:
             yield Flag("--middleware", "launcher.guard.Guard", ("apiKeySecret",), "operator")
-        if "--shutdown-timeout" in setup.release.options and not setup.release.before(0, 18):
+        if not setup.release.before(0, 18):
             yield Flag("--shutdown-timeout", DRAIN_SECONDS)  # the default aborts running requests
+        if setup.release.version and not setup.release.before(0, 23):
             yield Flag("--disable-access-log-for-endpoints", "/health,/metrics")
 
     def _speculative_config(self, drafting: Drafting) -> Json:

@@ -60,7 +60,7 @@ def freeze(
         gpu=setup.gpu.name,
         model=sources.model.model,
         engine=str(setup.release),
-        speculation=f"{drafting.method}:{drafting.tokens}" if drafting else None,
+        speculation=drafting and drafting.method + f":{drafting.tokens}" * drafting.is_depth_stated,
         served_names=settings.request_names,
         api_key=f"{secret.name}/{secret.key}" if secret else None,
         claim=claim,

@@ -8,6 +8,7 @@ from modelrecipe.api.findings import Finding, Path, error, warning
 from modelrecipe.api.reasons import Reason
 from modelrecipe.api.validation import nearest
 from modelrecipe.api.worker import Serving, Worker
+from modelrecipe.engines.base import Values
 from modelrecipe.resolve.pasted import pasted
 
 FILES_MOUNT = "/files"
@@ -15,7 +16,7 @@ MAX_FILE_BYTES = 512 * 1024
 
 _INLINE_TEMPLATE = "inline-chat-template.jinja"
 _TEMPLATE: Path = ("serving", "chatTemplate")
-_SECRET_VARIABLES = {
+SECRET_VARIABLES = {
     "HF_TOKEN": "tokenSecret",
     "HUGGING_FACE_HUB_TOKEN": "tokenSecret",
     "VLLM_API_KEY": "apiKeySecret",
@@ -75,12 +76,20 @@ def _syntax_error(template: str) -> str | None:
     return None
 
 
+def offline_findings(values: Values) -> Iterator[Finding]:
+    for dest in ("tokenizer", "tokenizer_path", "hf_config_path"):
+        if not str(values.get(dest, "/")).startswith("/"):
+            message = "workers cannot reach the Hub, so this repository would not load"
+            fix = "Put its files in `files`, and give /files here"
+            yield warning(Reason.INVALID_VALUE, ("args", dest.replace("_", "-")), message, fix)
+
+
 def variable_findings(root: Path, variables: Json) -> Iterator[Finding]:
     for name, value in variables.items():
         path = (*root, name)
-        if name in _SECRET_VARIABLES and not isinstance(value, dict):
+        if name in SECRET_VARIABLES and not isinstance(value, dict):
             message = "a secret here would show in the pod's spec"
-            yield error(Reason.SECRET_IN_RECIPE, path, message, f"Use {_SECRET_VARIABLES[name]}")
+            yield error(Reason.SECRET_IN_RECIPE, path, message, f"Use {SECRET_VARIABLES[name]}")
         elif name == "SGLANG_SIMULATE_ACC_LEN" and not str(value).startswith("-"):
             message = "simulated acceptance makes the engine's answers wrong"
             fix = "Remove it from a recipe that serves"

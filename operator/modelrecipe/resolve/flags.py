@@ -37,14 +37,14 @@ class Command:
                 if finding := pasted(flag.path, flag.name, flag.value):
                     self.findings.append(finding)
                     continue
-                flag = replace(flag, name=self._spelling(flag.name))
+                flag = replace(flag, name=self.release.spelling(flag.name))
             self._place(flag)
 
     @property
     def values(self) -> dict[str, Any]:
         """What the engine's parser will hold, by `dest`."""
         return {
-            dest: not self._negates(flag.name) if flag.value is True else flag.value
+            dest: not self.release.negates(flag.name) if flag.value is True else flag.value
             for dest, flag in self._flags.items()
             if flag.value is not False
         }
@@ -58,36 +58,12 @@ class Command:
         used = (flag for flag in self._flags.values() if flag.value is not False)
         return self.findings + [finding for flag in used for finding in self._check(flag)]
 
-    def _option(self, name: str) -> Option | None:
-        return self.release.options.get(name.partition(".")[0])
-
-    def _negates(self, name: str) -> bool:
-        option = self._option(name)
-        return bool(
-            option
-            and re.match("--(no|disable)-", name)
-            and option.dest != name[2:].replace("-", "_")
-        )
-
-    def _spelling(self, key: str) -> str:
-        """The flag as the parser would understand it: short forms, underscores, prefixes."""
-        head, dot, keys = key.strip().lstrip("-").partition(".")
-        head, known = head.replace("_", "-"), self.release.options
-        name = next((n for n in (f"--{head}", f"-{head}") if n in known), None)
-        if name is None and self.release.catalogued and not self._existed(f"--{head}"):
-            longer = {known[n].dest: n for n in known if n.startswith(f"--{head}")}
-            name = longer.popitem()[1] if len(longer) == 1 else None
-        return (name or f"--{head}") + dot + keys
-
-    def _existed(self, name: str) -> list[str]:
-        return [v for v in versions(self.engine.name) if name in options(self.engine.name, v)]
-
     def _place(self, flag: Flag) -> None:
-        option = self._option(flag.name)
-        dest = (option.dest if option else flag.name) + "".join(flag.name.partition(".")[1:])
+        option = self.release.option(flag.name)
+        dest = self.release.dest(flag.name)
         if flag.origin == "args" and option:
             for name, owner in self.engine.reserved.items():
-                if getattr(self._option(name), "dest", None) == option.dest:
+                if getattr(self.release.option(name), "dest", None) == option.dest:
                     message = f"{flag.name} is set from {owner}"
                     self.findings.append(
                         error(Reason.FLAG_CONFLICT, flag.path, message, f"Use {owner}")
@@ -109,13 +85,13 @@ class Command:
 
     def _warn_of_false(self, flag: Flag) -> None:
         negated = f"no-{flag.name[2:]}"
-        if flag.origin == "args" and flag.value is False and self._option(f"--{negated}"):
+        if flag.origin == "args" and flag.value is False and self.release.option(f"--{negated}"):
             message = f"false only leaves {flag.name} out, and the engine's default may be on"
             fix = f"To turn it off, write `{negated}: true`"
             self.findings.append(warning(Reason.AMBIGUOUS_VALUE, flag.path, message, fix))
 
     def _words(self, flag: Flag) -> list[str]:
-        name, value, option = flag.name, flag.value, self._option(flag.name)
+        name, value, option = flag.name, flag.value, self.release.option(flag.name)
         if "." in name:
             return [f"{name}={text_of(value)}"]  # a key inside a JSON flag, where false is a value
         if isinstance(value, bool):
@@ -128,7 +104,7 @@ class Command:
         return [f"{name}={text}"] if text.startswith("-") else [name, text]
 
     def _check(self, flag: Flag) -> Iterator[Finding]:
-        option, sure = self._option(flag.name), self.release.catalogued
+        option, sure = self.release.option(flag.name), self.release.catalogued
         if option is None or option.removed:
             yield self._unknown(flag, option)
         elif "." in flag.name:
@@ -156,7 +132,7 @@ class Command:
                 sure, Reason.REMOVED_FLAG, flag.path, message, option.removed.rstrip(".")
             )
         live = {n.lstrip("-"): o for n, o in self.release.options.items() if not o.removed}
-        having = self._existed(name)
+        having = self.release.versions_with(name)
         dest = options(self.engine.name, having[-1])[name].dest if having else None
         match = next((n for n, o in live.items() if o.dest == dest), None)
         match = match or nearest(name.lstrip("-"), live)

@@ -23,9 +23,9 @@ from modelrecipe.resolve.sources import Answers, Sources, source_findings, sourc
 
 DEFAULT_DEPTH = 3
 
-# The makers' own tags. Another image's tag is its own version, not the engine's.
+# Only where the image is named after the engine: `sglang-runtime:1.4.0` is Dynamo's version.
 _VERSION_TAG = re.compile(
-    r"(?:^|/)(?:vllm-openai[-\w]*|vllm|sglang):v?(\d+\.\d+\.\d+(?:\.?(?:post|rc|dev)\d+)?)(?![\d.])"
+    r"(?:vllm-openai[-\w]*|vllm|sglang):v?(\d\.\d+\.\d+(?:\.?(?:post|rc|dev)\d+)?)(?![\d.])"
 )
 
 
@@ -98,6 +98,7 @@ def resolve(
         *engine.refusals(setup, values),
         *source_findings(sources),
         *content.file_findings(serving, files),
+        *content.offline_findings(values),
         *content.variable_findings(("env",), worker.env or {}),
         *content.variable_findings(("download", "env"), recipe.spec.download.env or {}),
         *pod_policy.pod_findings(worker.pod or Pod(), recipe.spec),
@@ -133,7 +134,7 @@ def resolve(
     )
 
 
-def _release(worker: Worker, engine: Engine) -> Release:
+def release_of(worker: Worker, engine: Engine) -> Release:
     if worker.engine_version:
         return Release(engine.name, worker.engine_version.removeprefix("v"))
     if worker.image:
@@ -166,11 +167,12 @@ def _setup(
             tokens=speculation.tokens or DEFAULT_DEPTH,
             folder=sources.draft.directory if sources.draft else None,
             options=speculation.options or {},
+            is_depth_stated=speculation.tokens is not None,
         )
     ranks = [source.adapter.rank or 0 for source in sources.adapters.values() if source.adapter]
     shape, architectures = shape_of(config), config.get("architectures")
     return Setup(
-        release=_release(worker, engine),
+        release=release_of(worker, engine),
         gpu=candidate.gpu,
         folder=model.directory,
         names=list(dict.fromkeys(recipe.spec.served_names or names)),

@@ -9,7 +9,7 @@ from typing import IO
 
 from .config import Config, Fault
 
-_CACHE_VARIABLES = (
+CACHE_VARIABLES = (
     "VLLM_CACHE_ROOT",
     "SGLANG_CACHE_DIR",
     "SGLANG_DG_CACHE_DIR",
@@ -55,5 +55,5 @@ def compile_cache(root: str | None) -> dict[str, str]:
         except OSError:
             break
         _held.append(lock)
-        return {name: str(slot / name.lower()) for name in _CACHE_VARIABLES}
+        return {name: str(slot / name.lower()) for name in CACHE_VARIABLES}
     return {}

@@ -1,0 +1,189 @@
+"""Lifts a Launch into a recipe's typed fields, by the tables that rendering uses."""
+
+import posixpath
+import re
+
+from pydantic import ValidationError
+
+from modelrecipe.api.base import Json
+from modelrecipe.api.worker import Serving, Worker
+from modelrecipe.engines import ENGINES
+from modelrecipe.engines.base import Engine
+from modelrecipe.engines.catalogue import Release
+from modelrecipe.importers import environment, models
+from modelrecipe.importers.arguments import Arguments, listed, with_config_file
+from modelrecipe.importers.launch import Choices, Launch, Refusal, several_machines
+from modelrecipe.render.pods import present
+from modelrecipe.resolve.content import FILES_MOUNT
+from modelrecipe.resolve.settings import release_of
+from modelrecipe.resolve.sources import VOLUMES_MOUNT
+
+FILES_MAP = "engine-files"
+
+_OWNED = ("host", "port", "download_dir")
+_MULTI_NODE = ("node_rank", "master_addr", "dist_init_addr", "headless", "data_parallel_address")
+_FILE_FLAGS = ("chat_template", "reasoning_parser_plugin", "tool_parser_plugin")
+_DYNAMO_ONLY = re.compile(
+    "--(dyn-.*|endpoint|endpoint-types|namespace|discovery-backend|request-plane|event-plane"
+    "|connector|use-(sglang|vllm)-tokenizer|multimodal-embedding-cache-capacity-gb"
+    "|embedding-transfer-mode|enable-multimodal|disaggregation-mode)"
+)
+# Dynamo's own names for parsers: reasoning, then tools.
+_DYNAMO_PARSERS = {
+    "nemotron_nano": ("nemotron_v3", "qwen3_coder"),
+    "nemotron3": ("nemotron_v3", "qwen3_coder"),
+    "harmony": ("openai_gptoss", "openai"),
+    "gpt_oss": ("openai_gptoss", "openai"),
+    "kimi_k25": ("kimi_k2", "kimi_k2"),
+}
+# Dynamo's images whose engine version is published.
+_DYNAMO_IMAGES = {"sglang-runtime:1.4.0": "0.5.16"}
+
+
+def _engine_and_image(launch: Launch, engine: Engine, choices: Choices) -> Json:
+    image = choices.image or launch.image
+    if image is None:
+        return {}
+    version = _DYNAMO_IMAGES.get(image.rpartition("/")[2])
+    if version:
+        launch.notes.append(
+            f"Replaced Dynamo's image with {engine.name} {version}, which it holds."
+        )
+        return {"engineVersion": version}
+    version = release_of(Worker(image=image), engine).version
+    is_the_makers = version and image in (name.format(version) for name in engine.images.values())
+    return {"engineVersion": version} if is_the_makers else {"image": image}
+
+
+def _without_dynamo(launch: Launch, words: list[str]) -> list[str]:
+    """Dynamo's parsers become the engine's, which the engine's own flags then override."""
+    kept, parsers, dropped, flag = [], [], [], ""
+    for word in (
+        part for w in words for part in (w.split("=", 1) if _DYNAMO_ONLY.match(w) else [w])
+    ):
+        if word.startswith("--"):
+            is_sglangs = word == "--enable-multimodal" and launch.engine == "sglang"
+            flag = word if _DYNAMO_ONLY.fullmatch(word) and not is_sglangs else ""
+            dropped += [flag] if flag and not flag.endswith("-parser") else []
+        elif flag in ("--dyn-reasoning-parser", "--dyn-tool-call-parser"):
+            own = _DYNAMO_PARSERS.get(word, (word, word))["tool" in flag]
+            parsers += [flag.replace("dyn-", ""), own]
+        elif flag == "--disaggregation-mode" and word not in ("agg", "null"):
+            kept += [flag, word]
+        kept += [] if flag else [word.replace("--custom-jinja-template", "--chat-template")]
+    launch.notes += [f"Left out Dynamo's own flags: {', '.join(dropped)}."] if dropped else []
+    caching = ["--enable-prefix-caching"] if launch.engine == "vllm" else []  # Dynamo's default
+    return [*parsers, *caching, *kept]
+
+
+def _refuse_what_cannot_run(launch: Launch, arguments: Arguments) -> None:
+    nodes = arguments.take("nnodes")
+    signs = [dest for dest in _MULTI_NODE if arguments.take(dest) is not None]
+    if nodes not in (None, 1) or (signs and nodes is None):
+        raise several_machines(
+            launch.line, "--" + ("nnodes" if nodes else signs[0].replace("_", "-"))
+        )
+    if arguments.take("disaggregation_mode", "--disaggregation-mode") not in (None, "null"):
+        raise Refusal(
+            "disaggregated", launch.line, "this worker does only prefill or only decoding"
+        )
+
+
+def _drop_what_the_operator_owns(launch: Launch, arguments: Arguments) -> None:
+    if arguments.take("hf_token"):
+        environment.refer_to_secret(launch, "tokenSecret")
+    if arguments.take("api_key", "admin_api_key"):
+        environment.refer_to_secret(launch, "apiKeySecret")
+    owned = [dest for dest in _OWNED if arguments.take(dest) is not None]
+    if arguments.peek("distributed_executor_backend") == "ray":
+        owned.append(f"the {arguments.take('distributed_executor_backend')} backend")
+    launch.notes += [f"Left out what the operator decides: {', '.join(owned)}."] if owned else []
+    for dest in arguments.dests():
+        if environment.holds_a_secret(arguments.peek(dest)):
+            arguments.take(dest)
+            launch.notes.append(f"Left out {dest}, whose value seems to hold a secret.")
+
+
+def _files(launch: Launch, arguments: Arguments) -> Json:
+    files = {}
+    for dest in _FILE_FLAGS:
+        path = str(arguments.peek(dest))
+        if not re.fullmatch(r"[^\s{]*\.\w+", path) or (
+            dest != "chat_template" and not path.endswith(".py")
+        ):
+            continue  # inline text, or a name that the engine knows
+        name, given = posixpath.basename(path), launch.file_at(path)
+        if given is None and (place := launch.on_volume(path)):
+            arguments.replace(dest, place.replace("pvc:/", VOLUMES_MOUNT))
+            continue
+        files[name] = {"configMap": FILES_MAP, "key": name} if given is None else given
+        arguments.replace(dest, name if dest == "chat_template" else f"{FILES_MOUNT}/{name}")
+        if given is None:
+            launch.notes.append(
+                f"The input lacks the file {name}. Get it from the recipe's author, then:"
+                f" kubectl create configmap {FILES_MAP} --from-file={name}"
+            )
+    return files
+
+
+def _serving(engine: Engine, release: Release, arguments: Arguments) -> Json:
+    serving: Json = {}
+    for field, flag in engine.serving_flags.items():
+        alias, dest = Serving.model_fields[field].alias or field, release.dest(flag)
+        try:
+            serving |= Serving.model_validate({alias: arguments.peek(dest)}).data()
+        except ValidationError:
+            continue  # such as `auto` for a length, which stays in args
+        arguments.take(dest)
+    enabled, disabled = (
+        arguments.take("enable_prefix_caching"),
+        arguments.take("disable_radix_cache"),
+    )
+    serving |= present({"prefixCaching": False if disabled else enabled})
+    return {key: value for key, value in serving.items() if (key, value) != ("tensorParallel", 1)}
+
+
+def lift(launch: Launch, choices: Choices) -> tuple[Json, Arguments]:
+    """Worker settings, and the flags that no field took. Whole-recipe ones go into the Launch."""
+    engine = ENGINES[launch.engine]
+    worker = {"engine": engine.name} | _engine_and_image(launch, engine, choices)
+    release = Release(engine.name, release_of(Worker.model_validate(worker), engine).closest)
+    words = with_config_file(launch)
+    words = _without_dynamo(launch, words) if launch.is_dynamo else words
+    words += (
+        [f"--tensor-parallel-size={choices.tensor_parallel}"] if choices.tensor_parallel else []
+    )
+    arguments = Arguments(release, words, launch.line)
+    _refuse_what_cannot_run(launch, arguments)
+    values = {dest: arguments.peek(dest) for dest in arguments.dests()}
+    model = models.model(launch, arguments)
+    adapters = models.adapters(launch, arguments, model)
+    speculation = models.speculation(launch, arguments)
+    if launch.needs_local_image and not choices.image:
+        message = (
+            "the author built this image locally; push a build of it and name that with --image"
+        )
+        raise Refusal("local-image", launch.line, message)
+    _drop_what_the_operator_owns(launch, arguments)
+    for dest in ("tokenizer", "tokenizer_path"):
+        if arguments.peek(dest) == model["model"]:
+            arguments.take(dest)
+    names = [str(name) for name in listed(arguments.take("served_model_name"))]
+    launch.recipe |= present({"servedNames": names or ([model["model"]] if adapters else None)})
+    files = _files(launch, arguments)
+    gpus = engine.parallel(values).gpus
+    if gpus > 1 and launch.gpus == ["GB10"] and not choices.gpu:
+        launch.notes.append(
+            f"This takes {gpus} GPUs and a DGX Spark has one, so its author used {gpus} machines."
+            " If the model fits one, import with --tensor-parallel 1."
+        )
+    spare = launch.gpu_count if launch.gpu_count != gpus and not choices.tensor_parallel else None
+    lifted = {
+        "gpuCount": spare or None,
+        "serving": _serving(engine, release, arguments),
+        "speculation": speculation,
+        "adapters": adapters,
+        "env": environment.variables(launch),
+        "files": files,
+    }
+    return present(launch.worker | model | worker | lifted), arguments
