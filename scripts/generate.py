@@ -113,7 +113,7 @@ def generated() -> dict[str, str]:
 
 def install_manifest(helm: str | Path) -> dict[str, str]:
     command = [helm, "template", "modelrecipe", CHART, "--namespace", "modelrecipe-system"]
-    text = subprocess.check_output([*command, "--set", "crds.install=false"], text=True)
+    text = subprocess.check_output(command, text=True)
     return {"manifests/install/operator.yaml": f"# {NOTICE}\n{text}"}
 
 

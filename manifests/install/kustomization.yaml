@@ -3,7 +3,6 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - namespace.yaml
-  - ../../crds
   - operator.yaml
 images:
   - {name: modelrecipe, newName: modelrecipe}  # the repository that you pushed to

@@ -31,6 +31,1208 @@ data:
     registries: {}
     scaleFromZero: []
 ---
+# Source: modelrecipe/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: modelrecipes.modelrecipe.dev
+spec:
+  group: modelrecipe.dev
+  names:
+    kind: ModelRecipe
+    plural: modelrecipes
+    shortNames:
+    - mr
+    singular: modelrecipe
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.gpu
+      name: GPU
+      type: string
+    - jsonPath: .status.model
+      name: Model
+      type: string
+    - jsonPath: .status.speculation
+      name: Speculation
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 1
+      type: string
+    - jsonPath: .status.readyReplicas
+      name: Replicas
+      priority: 1
+      type: integer
+    - jsonPath: .status.revision
+      name: Revision
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'What it takes to serve one model: checkpoint, engine, flags
+          and GPUs.'
+        properties:
+          apiVersion:
+            description: modelrecipe.dev/v1alpha1
+            type: string
+          kind:
+            description: ModelRecipe
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What to serve, and how.
+            properties:
+              adapters:
+                description: LoRA adapters to load.
+                items:
+                  properties:
+                    model:
+                      description: The adapter's own Hub repository, or pvc://claim/path.
+                      maxLength: 512
+                      pattern: ^(([A-Za-z0-9_][-A-Za-z0-9_.]*/)?[A-Za-z0-9_][-A-Za-z0-9_.]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?)$
+                      type: string
+                    name:
+                      description: The name that requests use.
+                      maxLength: 128
+                      pattern: ^[A-Za-z0-9][-A-Za-z0-9_./]*$
+                      type: string
+                    path:
+                      description: The adapter's folder, in the model's repository
+                        or in its own.
+                      maxLength: 255
+                      pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.+@=]*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?$
+                      type: string
+                    revision:
+                      description: Branch, tag or commit of the adapter's own repository.
+                      maxLength: 255
+                      pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+]*$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: an adapter needs a path or a model
+                    rule: has(self.path) || has(self.model)
+                maxItems: 128
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              apiKeySecret:
+                description: A key that clients must send as a bearer token.
+                properties:
+                  key:
+                    default: API_KEY
+                    description: Its key that holds the API key.
+                    maxLength: 200
+                    pattern: ^[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                    type: string
+                  name:
+                    description: A Secret in the recipe's namespace.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - name
+                type: object
+              args:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: 'Any other engine flag: true for a switch, false to leave
+                  out, a list for several values, a map for JSON.'
+                maxProperties: 256
+                type: object
+              cache:
+                description: The volume that holds the weights.
+                properties:
+                  accessMode:
+                    description: 'Default: ReadWriteMany for known file-system provisioners,
+                      else ReadWriteOnce.'
+                    enum:
+                    - ReadWriteOnce
+                    - ReadWriteMany
+                    type: string
+                  claimName:
+                    description: An existing claim to share, in place of the recipe's
+                      own.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  retain:
+                    description: Keep the volume when the recipe is deleted. Default
+                      true.
+                    type: boolean
+                  size:
+                    description: 'Size of the cache volume. Default: twice the files,
+                      and room for compile caches.'
+                    pattern: ^([0-9]+(?:\.[0-9]+)?)(m|k|[KMGTP]i|[MGTP])?$
+                    x-kubernetes-int-or-string: true
+                  storageClassName:
+                    description: 'Class of the cache volume. Default: the cluster''s.'
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                type: object
+              checks:
+                description: What a pod must answer before it takes traffic.
+                properties:
+                  default:
+                    default: true
+                    description: 'Run the built-in checks: known answers, chat, adapters
+                      and speculation.'
+                    type: boolean
+                  image:
+                    default: false
+                    description: Demand the colour of an inline picture.
+                    type: boolean
+                  prompts:
+                    description: Prompts of your own.
+                    items:
+                      properties:
+                        expect:
+                          description: Text that the answer must contain, in any letter
+                            case.
+                          maxLength: 8192
+                          minLength: 1
+                          type: string
+                        prompt:
+                          description: Sent as a chat message, or as a completion
+                            where the model has no chat template.
+                          maxLength: 8192
+                          minLength: 1
+                          type: string
+                      required:
+                      - prompt
+                      - expect
+                      type: object
+                    maxItems: 32
+                    type: array
+                  toolCall:
+                    default: false
+                    description: Demand a parsed tool call.
+                    type: boolean
+                type: object
+              download:
+                description: The download Job.
+                properties:
+                  env:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Variables of the download, such as HF_HUB_DISABLE_XET.
+                    maxProperties: 256
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Node labels that the download pod demands.
+                    type: object
+                  resources:
+                    description: 'CPU and memory of the download. Default: 1 CPU,
+                      1Gi, limit 4Gi.'
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: What the container may use at most, by resource
+                          name.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: What the scheduler reserves, by resource name.
+                        type: object
+                    type: object
+                  tolerations:
+                    description: As in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                type: object
+              engine:
+                description: The inference engine. Default vllm.
+                enum:
+                - vllm
+                - sglang
+                type: string
+              engineVersion:
+                description: 'Picks the flags and the makers'' image. Default: the
+                  newest with a flag catalogue.'
+                maxLength: 64
+                pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+[-.\w]*$
+                type: string
+              env:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: 'Variables of the engine: a scalar, or {valueFrom: ...}.'
+                maxProperties: 256
+                type: object
+              files:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: 'Files mounted at /files/NAME: inline text, or {configMap,
+                  key}.'
+                maxProperties: 64
+                type: object
+              frontend:
+                description: How clients reach the model.
+                properties:
+                  checksApiKey:
+                    default: false
+                    description: Confirms that the extra containers check the API
+                      key themselves.
+                    type: boolean
+                  port:
+                    default: 8000
+                    description: The pod's port behind the Service's 8000. With an
+                      extra container's port here, the engine is on the Service's
+                      8001.
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  service:
+                    description: The Service NAME-frontend.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: The Service's annotations.
+                        type: object
+                      type:
+                        default: ClusterIP
+                        description: The Service's type.
+                        enum:
+                        - ClusterIP
+                        - NodePort
+                        - LoadBalancer
+                        type: string
+                    type: object
+                type: object
+              gpuCount:
+                description: 'GPUs a pod. Default: from the parallel sizes.'
+                maximum: 1024
+                minimum: 1
+                type: integer
+              image:
+                description: Another engine image. The version is read from its tag
+                  unless engineVersion is set.
+                maxLength: 512
+                pattern: ^[!-~]+$
+                type: string
+              model:
+                description: A Hub repository such as Qwen/Qwen3.6-35B-A3B-FP8, or
+                  pvc://claim/path.
+                maxLength: 512
+                pattern: ^(([A-Za-z0-9_][-A-Za-z0-9_.]*/)?[A-Za-z0-9_][-A-Za-z0-9_.]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?)$
+                type: string
+              pod:
+                description: The worker pod.
+                properties:
+                  affinity:
+                    description: As in a pod. It narrows the GPU's node affinity.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations of the worker pods.
+                    type: object
+                  containers:
+                    description: Extra containers beside the engine, as in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  imagePullPolicy:
+                    description: Pull policy of the engine image. Default IfNotPresent.
+                    enum:
+                    - Always
+                    - IfNotPresent
+                    - Never
+                    type: string
+                  imagePullSecrets:
+                    description: Secrets for private registries.
+                    items:
+                      properties:
+                        name:
+                          description: Name of an object in the recipe's namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels of the worker pods.
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Node labels to demand beside the GPU's.
+                    type: object
+                  priorityClassName:
+                    description: PriorityClass of the worker pods.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  resourceClaims:
+                    description: As in a pod. The engine gets these claims in place
+                      of the GPU resource.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  resources:
+                    description: CPU and memory of the engine container. The defaults
+                      follow from the weights.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: What the container may use at most, by resource
+                          name.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: What the scheduler reserves, by resource name.
+                        type: object
+                    type: object
+                  runtimeClassName:
+                    description: RuntimeClass, such as nvidia on k3s.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  securityContext:
+                    description: User and groups of the worker and download pods.
+                    properties:
+                      fsGroup:
+                        description: Group that owns the volumes. Default 1000.
+                        minimum: 0
+                        type: integer
+                      runAsGroup:
+                        description: Group ID. Default 1000.
+                        minimum: 0
+                        type: integer
+                      runAsUser:
+                        description: User ID. Default 1000.
+                        minimum: 0
+                        type: integer
+                      supplementalGroups:
+                        description: Further groups, such as the node's render group
+                          for Intel GPUs.
+                        items:
+                          type: integer
+                        type: array
+                    type: object
+                  shmSize:
+                    description: Size of /dev/shm. Default 8Gi a GPU.
+                    pattern: ^([0-9]+(?:\.[0-9]+)?)(m|k|[KMGTP]i|[MGTP])?$
+                    x-kubernetes-int-or-string: true
+                  tolerations:
+                    description: As in a pod, added to those for the usual GPU taints.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  topologySpreadConstraints:
+                    description: As in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  volumeMounts:
+                    description: Mounts of the engine container.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  volumes:
+                    description: As in a pod, of the kinds that Pod Security `restricted`
+                      admits.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                type: object
+              replicas:
+                default: 1
+                description: Worker pods. Also set through the scale subresource.
+                maximum: 10000
+                minimum: 0
+                type: integer
+              revision:
+                description: Branch, tag or commit. The commit stays pinned until
+                  this or the model changes.
+                maxLength: 255
+                pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+]*$
+                type: string
+              rollout:
+                description: Time limits, and updates on a full pool.
+                properties:
+                  onFullPool:
+                    default: Replace
+                    description: 'What an update does when no GPU is spare: replace
+                      one pod at a time, or wait.'
+                    enum:
+                    - Replace
+                    - Wait
+                    type: string
+                  placementTimeout:
+                    default: 15m
+                    description: How long to wait for a node that an autoscaler has
+                      promised.
+                    maxLength: 18
+                    pattern: ^([0-9]{1,5}[hms]){1,3}$
+                    type: string
+                  startupTimeout:
+                    default: 2h
+                    description: How long a placed pod may take to pass its checks.
+                    maxLength: 18
+                    pattern: ^([0-9]{1,5}[hms]){1,3}$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: startupTimeout may be 24h at most
+                  rule: duration(self.startupTimeout) <= duration('24h')
+              servedNames:
+                description: 'Model names that requests may use. Default: the recipe''s
+                  name and the model''s.'
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 16
+                minItems: 1
+                type: array
+              serving:
+                description: Common settings under neutral names, translated for the
+                  engine and its version.
+                properties:
+                  chatTemplate:
+                    description: The name of an entry of `files`, a path in the image,
+                      or Jinja text.
+                    maxLength: 200000
+                    minLength: 1
+                    type: string
+                  contextLength:
+                    description: 'Longest sequence in tokens. Default: the model''s
+                      own limit.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  kvCacheDtype:
+                    description: KV cache type, such as fp8 or bfloat16.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  maxBatchTokens:
+                    description: Prompt tokens in one batch.
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  maxSequences:
+                    description: Sequences that run at once.
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  memoryFraction:
+                    description: Share of GPU memory for the engine. vLLM counts activations
+                      inside it, SGLang outside.
+                    exclusiveMinimum: true
+                    maximum: 1
+                    minimum: 0
+                    type: number
+                  prefixCaching:
+                    description: Reuse the KV cache of shared prompt prefixes.
+                    type: boolean
+                  reasoningParser:
+                    description: Parser that separates reasoning from the answer,
+                      by either engine's name for it.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  tensorParallel:
+                    description: GPUs that share each layer. Default 1.
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
+                  textOnly:
+                    description: Leave a multimodal model's vision tower unloaded.
+                    type: boolean
+                  toolCallParser:
+                    description: Parser of tool calls, by either engine's name for
+                      it.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  trustRemoteCode:
+                    description: Run the Python code in the model's repository.
+                    type: boolean
+                type: object
+              speculation:
+                description: Speculative decoding.
+                properties:
+                  method:
+                    description: mtp, eagle3, dspark, dflash, draft, ngram, or the
+                      engine's own name. Default mtp.
+                    maxLength: 64
+                    pattern: ^[A-Za-z][A-Za-z0-9_]*$
+                    type: string
+                  model:
+                    description: 'The draft model: a Hub repository or pvc://claim/path.'
+                    maxLength: 512
+                    pattern: ^(([A-Za-z0-9_][-A-Za-z0-9_.]*/)?[A-Za-z0-9_][-A-Za-z0-9_.]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?)$
+                    type: string
+                  options:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: More keys of vLLM's --speculative-config, or SGLang's
+                      --speculative-KEY flags.
+                    maxProperties: 64
+                    type: object
+                  revision:
+                    description: Branch, tag or commit of the draft model.
+                    maxLength: 255
+                    pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+]*$
+                    type: string
+                  tokens:
+                    description: Tokens drafted a step; 0 turns speculation off. Default
+                      3; on SGLang, a DFlash or DSpark draft's own block size.
+                    maximum: 64
+                    minimum: 0
+                    type: integer
+                type: object
+              suspend:
+                default: false
+                description: Stop the workers and keep the weights.
+                type: boolean
+              targets:
+                description: 'Where the model may run, best first. A target''s settings
+                  win over spec''s, and maps merge by key. Default: the cluster''s
+                  GPUs, by fit.'
+                items:
+                  properties:
+                    adapters:
+                      description: LoRA adapters to load.
+                      items:
+                        properties:
+                          model:
+                            description: The adapter's own Hub repository, or pvc://claim/path.
+                            maxLength: 512
+                            pattern: ^(([A-Za-z0-9_][-A-Za-z0-9_.]*/)?[A-Za-z0-9_][-A-Za-z0-9_.]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?)$
+                            type: string
+                          name:
+                            description: The name that requests use.
+                            maxLength: 128
+                            pattern: ^[A-Za-z0-9][-A-Za-z0-9_./]*$
+                            type: string
+                          path:
+                            description: The adapter's folder, in the model's repository
+                              or in its own.
+                            maxLength: 255
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.+@=]*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?$
+                            type: string
+                          revision:
+                            description: Branch, tag or commit of the adapter's own
+                              repository.
+                            maxLength: 255
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+]*$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                        x-kubernetes-validations:
+                        - message: an adapter needs a path or a model
+                          rule: has(self.path) || has(self.model)
+                      maxItems: 128
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                    args:
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: 'Any other engine flag: true for a switch, false
+                        to leave out, a list for several values, a map for JSON.'
+                      maxProperties: 256
+                      type: object
+                    cache:
+                      description: The volume that holds the weights.
+                      properties:
+                        accessMode:
+                          description: 'Default: ReadWriteMany for known file-system
+                            provisioners, else ReadWriteOnce.'
+                          enum:
+                          - ReadWriteOnce
+                          - ReadWriteMany
+                          type: string
+                        claimName:
+                          description: An existing claim to share, in place of the
+                            recipe's own.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        retain:
+                          description: Keep the volume when the recipe is deleted.
+                            Default true.
+                          type: boolean
+                        size:
+                          description: 'Size of the cache volume. Default: twice the
+                            files, and room for compile caches.'
+                          pattern: ^([0-9]+(?:\.[0-9]+)?)(m|k|[KMGTP]i|[MGTP])?$
+                          x-kubernetes-int-or-string: true
+                        storageClassName:
+                          description: 'Class of the cache volume. Default: the cluster''s.'
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                      type: object
+                    engine:
+                      description: The inference engine. Default vllm.
+                      enum:
+                      - vllm
+                      - sglang
+                      type: string
+                    engineVersion:
+                      description: 'Picks the flags and the makers'' image. Default:
+                        the newest with a flag catalogue.'
+                      maxLength: 64
+                      pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+[-.\w]*$
+                      type: string
+                    env:
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: 'Variables of the engine: a scalar, or {valueFrom:
+                        ...}.'
+                      maxProperties: 256
+                      type: object
+                    files:
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: 'Files mounted at /files/NAME: inline text, or
+                        {configMap, key}.'
+                      maxProperties: 64
+                      type: object
+                    gpuCount:
+                      description: 'GPUs a pod. Default: from the parallel sizes.'
+                      maximum: 1024
+                      minimum: 1
+                      type: integer
+                    gpus:
+                      description: GPU types from the hardware table, or cpu, in order
+                        of preference.
+                      items:
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?$
+                        type: string
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                    image:
+                      description: Another engine image. The version is read from
+                        its tag unless engineVersion is set.
+                      maxLength: 512
+                      pattern: ^[!-~]+$
+                      type: string
+                    model:
+                      description: A Hub repository such as Qwen/Qwen3.6-35B-A3B-FP8,
+                        or pvc://claim/path.
+                      maxLength: 512
+                      pattern: ^(([A-Za-z0-9_][-A-Za-z0-9_.]*/)?[A-Za-z0-9_][-A-Za-z0-9_.]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?)$
+                      type: string
+                    name:
+                      description: A name for status and `render --target`.
+                      maxLength: 40
+                      pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                      type: string
+                    pod:
+                      description: The worker pod.
+                      properties:
+                        affinity:
+                          description: As in a pod. It narrows the GPU's node affinity.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Annotations of the worker pods.
+                          type: object
+                        containers:
+                          description: Extra containers beside the engine, as in a
+                            pod.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 64
+                          type: array
+                        imagePullPolicy:
+                          description: Pull policy of the engine image. Default IfNotPresent.
+                          enum:
+                          - Always
+                          - IfNotPresent
+                          - Never
+                          type: string
+                        imagePullSecrets:
+                          description: Secrets for private registries.
+                          items:
+                            properties:
+                              name:
+                                description: Name of an object in the recipe's namespace.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Labels of the worker pods.
+                          type: object
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          description: Node labels to demand beside the GPU's.
+                          type: object
+                        priorityClassName:
+                          description: PriorityClass of the worker pods.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        resourceClaims:
+                          description: As in a pod. The engine gets these claims in
+                            place of the GPU resource.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 64
+                          type: array
+                        resources:
+                          description: CPU and memory of the engine container. The
+                            defaults follow from the weights.
+                          properties:
+                            limits:
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: What the container may use at most, by
+                                resource name.
+                              type: object
+                            requests:
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: What the scheduler reserves, by resource
+                                name.
+                              type: object
+                          type: object
+                        runtimeClassName:
+                          description: RuntimeClass, such as nvidia on k3s.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        securityContext:
+                          description: User and groups of the worker and download
+                            pods.
+                          properties:
+                            fsGroup:
+                              description: Group that owns the volumes. Default 1000.
+                              minimum: 0
+                              type: integer
+                            runAsGroup:
+                              description: Group ID. Default 1000.
+                              minimum: 0
+                              type: integer
+                            runAsUser:
+                              description: User ID. Default 1000.
+                              minimum: 0
+                              type: integer
+                            supplementalGroups:
+                              description: Further groups, such as the node's render
+                                group for Intel GPUs.
+                              items:
+                                type: integer
+                              type: array
+                          type: object
+                        shmSize:
+                          description: Size of /dev/shm. Default 8Gi a GPU.
+                          pattern: ^([0-9]+(?:\.[0-9]+)?)(m|k|[KMGTP]i|[MGTP])?$
+                          x-kubernetes-int-or-string: true
+                        tolerations:
+                          description: As in a pod, added to those for the usual GPU
+                            taints.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 64
+                          type: array
+                        topologySpreadConstraints:
+                          description: As in a pod.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 64
+                          type: array
+                        volumeMounts:
+                          description: Mounts of the engine container.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 64
+                          type: array
+                        volumes:
+                          description: As in a pod, of the kinds that Pod Security
+                            `restricted` admits.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 64
+                          type: array
+                      type: object
+                    revision:
+                      description: Branch, tag or commit. The commit stays pinned
+                        until this or the model changes.
+                      maxLength: 255
+                      pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+]*$
+                      type: string
+                    serving:
+                      description: Common settings under neutral names, translated
+                        for the engine and its version.
+                      properties:
+                        chatTemplate:
+                          description: The name of an entry of `files`, a path in
+                            the image, or Jinja text.
+                          maxLength: 200000
+                          minLength: 1
+                          type: string
+                        contextLength:
+                          description: 'Longest sequence in tokens. Default: the model''s
+                            own limit.'
+                          maximum: 2147483647
+                          minimum: 1
+                          type: integer
+                        kvCacheDtype:
+                          description: KV cache type, such as fp8 or bfloat16.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        maxBatchTokens:
+                          description: Prompt tokens in one batch.
+                          maximum: 2147483647
+                          minimum: 1
+                          type: integer
+                        maxSequences:
+                          description: Sequences that run at once.
+                          maximum: 2147483647
+                          minimum: 1
+                          type: integer
+                        memoryFraction:
+                          description: Share of GPU memory for the engine. vLLM counts
+                            activations inside it, SGLang outside.
+                          exclusiveMinimum: true
+                          maximum: 1
+                          minimum: 0
+                          type: number
+                        prefixCaching:
+                          description: Reuse the KV cache of shared prompt prefixes.
+                          type: boolean
+                        reasoningParser:
+                          description: Parser that separates reasoning from the answer,
+                            by either engine's name for it.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        tensorParallel:
+                          description: GPUs that share each layer. Default 1.
+                          maximum: 1024
+                          minimum: 1
+                          type: integer
+                        textOnly:
+                          description: Leave a multimodal model's vision tower unloaded.
+                          type: boolean
+                        toolCallParser:
+                          description: Parser of tool calls, by either engine's name
+                            for it.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        trustRemoteCode:
+                          description: Run the Python code in the model's repository.
+                          type: boolean
+                      type: object
+                    speculation:
+                      description: Speculative decoding.
+                      properties:
+                        method:
+                          description: mtp, eagle3, dspark, dflash, draft, ngram,
+                            or the engine's own name. Default mtp.
+                          maxLength: 64
+                          pattern: ^[A-Za-z][A-Za-z0-9_]*$
+                          type: string
+                        model:
+                          description: 'The draft model: a Hub repository or pvc://claim/path.'
+                          maxLength: 512
+                          pattern: ^(([A-Za-z0-9_][-A-Za-z0-9_.]*/)?[A-Za-z0-9_][-A-Za-z0-9_.]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?)$
+                          type: string
+                        options:
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: More keys of vLLM's --speculative-config, or
+                            SGLang's --speculative-KEY flags.
+                          maxProperties: 64
+                          type: object
+                        revision:
+                          description: Branch, tag or commit of the draft model.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./+]*$
+                          type: string
+                        tokens:
+                          description: Tokens drafted a step; 0 turns speculation
+                            off. Default 3; on SGLang, a DFlash or DSpark draft's
+                            own block size.
+                          maximum: 64
+                          minimum: 0
+                          type: integer
+                      type: object
+                  required:
+                  - gpus
+                  type: object
+                maxItems: 16
+                minItems: 1
+                type: array
+              tokenSecret:
+                description: A Hugging Face token, for gated and private models.
+                properties:
+                  key:
+                    default: HF_TOKEN
+                    description: Its key that holds the token.
+                    maxLength: 200
+                    pattern: ^[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                    type: string
+                  name:
+                    description: A Secret in the recipe's namespace.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - name
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: set model in spec, or in every target
+              rule: has(self.model) || (has(self.targets) && self.targets.all(t, has(t.model)))
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator saw.
+            properties:
+              conditions:
+                description: The state, by topic.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      description: The cause and the next step.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it describes.
+                      type: integer
+                    reason:
+                      description: A stable word for the cause.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: Checked, Downloaded, Ready, PreferredTarget, Reconciling
+                        or Stalled.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  type: object
+                type: array
+              endpoint:
+                description: The OpenAI-compatible base URL inside the cluster.
+                type: string
+              engine:
+                description: Its engine and version.
+                type: string
+              findings:
+                description: What the preflight found.
+                items:
+                  properties:
+                    code:
+                      description: A stable word for the finding.
+                      type: string
+                    message:
+                      description: The field, the cause and the fix.
+                      type: string
+                    severity:
+                      description: error or warning.
+                      type: string
+                  required:
+                  - severity
+                  - code
+                  - message
+                  type: object
+                type: array
+              gpu:
+                description: Its GPU type.
+                type: string
+              handledRetry:
+                description: The last value of the annotation modelrecipe.dev/retry
+                  that was acted on.
+                type: string
+              model:
+                description: Its model.
+                type: string
+              notes:
+                description: What the launcher's checks saw, such as less context
+                  than was asked for.
+                items:
+                  type: string
+                type: array
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status describes.
+                type: integer
+              passedOver:
+                description: Why other targets are not in use.
+                items:
+                  properties:
+                    key:
+                      description: The settings that found no room. Other settings
+                        get a new try.
+                      type: string
+                    message:
+                      description: Why it is not in use.
+                      type: string
+                    reason:
+                      description: A stable word for the cause.
+                      type: string
+                    target:
+                      description: The target.
+                      type: string
+                  required:
+                  - target
+                  - reason
+                  - message
+                  type: object
+                type: array
+              phase:
+                description: A summary for people. Programs should read the conditions.
+                enum:
+                - Checking
+                - Placing
+                - Downloading
+                - Starting
+                - Updating
+                - Ready
+                - Suspended
+                - RolledBack
+                - Failed
+                type: string
+              pins:
+                description: The commits in use.
+                items:
+                  properties:
+                    commit:
+                      description: The commit that it stands for.
+                      type: string
+                    model:
+                      description: A Hub repository.
+                      type: string
+                    revision:
+                      description: The branch, tag or commit asked for.
+                      type: string
+                  required:
+                  - model
+                  - revision
+                  - commit
+                  type: object
+                type: array
+              readyReplicas:
+                description: Worker pods that take traffic.
+                type: integer
+              replicas:
+                description: Worker pods.
+                type: integer
+              revision:
+                description: The revision that the workers run.
+                type: string
+              selector:
+                description: The worker pods' label selector, for autoscalers.
+                type: string
+              servedNames:
+                description: The exact strings to send as `model`.
+                items:
+                  type: string
+                type: array
+              speculation:
+                description: 'Method and depth: `configured` until a pod has measured
+                  accepted drafts.'
+                type: string
+              target:
+                description: The target in use.
+                type: string
+              unplacedSince:
+                description: Since when a pod has found no room.
+                type: string
+              updatedReplicas:
+                description: Worker pods of the current spec.
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: a recipe's name starts with a letter and has 45 characters at most
+          rule: size(self.metadata.name) <= 45 && self.metadata.name.matches(r'^[a-z]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
+
+---
 # Source: modelrecipe/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

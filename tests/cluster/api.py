@@ -22,6 +22,8 @@ MORE_KINDS = KINDS | {
         Kind("v1", "LimitRange", "limitranges"),
         Kind("v1", "ServiceAccount", "serviceaccounts"),
         Kind("apps/v1", "ReplicaSet", "replicasets"),
+        Kind("argoproj.io/v1alpha1", "Application", "applications"),
+        Kind("argoproj.io/v1alpha1", "AppProject", "appprojects"),
         Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
     )
 }

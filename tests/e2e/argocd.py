@@ -69,7 +69,11 @@ class ArgoCD(Api):
             _container("redis", "redis-server", "--save", ""),
             _container("argocd-repo-server", "argocd", _REDIS),
             _container(
-                "argocd-application-controller", "argocd", _REDIS, "--repo-server=127.0.0.1:8081"
+                "argocd-application-controller",
+                "argocd",
+                _REDIS,
+                "--repo-server=127.0.0.1:8081",
+                "--persist-resource-health",
             ),
         ]
         volumes = [{"name": "git", "hostPath": {"path": str(repository)}}]

@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 
+import yaml
+
 from cluster import tools
 from cluster.api import Api, eventually
 from modelrecipe.plan.observed import is_leaving, name
@@ -18,6 +20,20 @@ def helm(*arguments, values=None, check=True):
     result = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
     assert not (check and result.returncode), result.stderr
     return result
+
+
+def rendered(**values):
+    objects = yaml.safe_load_all(helm("template", "r", CHART, values=values).stdout)
+    return {(obj["kind"], obj["metadata"]["name"]): obj for obj in objects if obj}
+
+
+def prometheus_rules():
+    """The chart's alerts, and its dashboard's queries as recording rules."""
+    objects = rendered(monitoring={"podMonitors": True, "alerts": True, "dashboard": True})
+    panels = json.loads(objects["ConfigMap", "r-dashboard"]["data"]["modelrecipe.json"])["panels"]
+    queries = [{"record": f"p{n}", "expr": p["targets"][0]["expr"]} for n, p in enumerate(panels)]
+    alerts = objects["PrometheusRule", "r"]["spec"]["groups"]
+    return yaml.safe_dump({"groups": [*alerts, {"name": "panels", "rules": queries}]})
 
 
 class ChartOperator:

@@ -84,17 +84,13 @@ def test_f27_a_recipe_lives_in_git(bare_cluster, mirror, installation, tmp_path)
     site.ready(readyReplicas=2)
     commit(env={"STANDIN": "garbage"})
     until("recipes", "Synced", "Degraded")
-    assert "WrongAnswer" in str(site.status())
+    assert "WrongAnswer: 0 of 7" in str(argo.get("Application", "recipes")["status"]["resources"])
     commit()
     until("recipes", "Synced", "Healthy")
     site.ready(readyReplicas=2)
     # One sync for each commit: anything of ours that looked out of sync would have healed.
-    assert (
-        argo.log("argocd", container="argocd-application-controller").count(
-            "Initiated automated sync"
-        )
-        == 4
-    )
+    started = [event for event in argo.list("Event") if event["reason"] == "OperationStarted"]
+    assert sum(event["involvedObject"]["name"] == "recipes" for event in started) == 3
 
     file.unlink()
     argo.commit()

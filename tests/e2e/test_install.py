@@ -7,7 +7,7 @@ import yaml
 
 from cluster import tools
 from cluster.api import Api, eventually
-from e2e.chart import CHART, NAMESPACE, ChartOperator
+from e2e.chart import CHART, NAMESPACE, ChartOperator, prometheus_rules
 from e2e.site import Site, catalogue
 
 CRD = "crd/modelrecipes.modelrecipe.dev"
@@ -40,9 +40,9 @@ def test_helm_installs_upgrades_and_uninstalls_and_models_keep_serving(
 
 
 def test_kustomize_installs_and_download_jobs_follow_its_image(bare_cluster, mirror, tmp_path):
-    for folder in ("crds", "manifests/install"):
-        shutil.copytree(tools.ROOT / folder, tmp_path / folder)
-    settings = tmp_path / "manifests/install/kustomization.yaml"
+    settings = (
+        shutil.copytree(tools.ROOT / "manifests/install", tmp_path / "i") / "kustomization.yaml"
+    )
     settings.write_text(
         settings.read_text().replace(
             "newName: modelrecipe", "newName: registry.example/modelrecipe"
@@ -132,7 +132,7 @@ def test_prometheus_scrapes_the_operator_and_evaluates_the_alerts(site, local_cl
     site.create(
         "ConfigMap",
         "prometheus",
-        data=files | {"alerts": (CHART / "files/alerts.yaml").read_text()},
+        data=files | {"alerts": prometheus_rules()},
     )
     command = ["prometheus", "--config.file=/settings/main", "--storage.tsdb.path=/tmp/data"]
     mounts = [{"name": "settings", "mountPath": "/settings"}]

@@ -14,11 +14,10 @@ import yaml
 from uv import find_uv_bin
 
 from cluster import tools
-from e2e.chart import CHART, helm
+from e2e.chart import CHART, helm, prometheus_rules, rendered
 from modelrecipe.api.installation import Installation
 from unit.support import resource
 
-EVERYTHING = {"monitoring": {"podMonitors": True, "alerts": True, "dashboard": True}}
 FLAGSHIP = tools.ROOT / "manifests/recipes/qwen3.6-35b-a3b.yaml"
 
 
@@ -26,11 +25,6 @@ def run(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
-
-
-def rendered(**values):
-    objects = yaml.safe_load_all(helm("template", "r", CHART, values=values).stdout)
-    return {(obj["kind"], obj["metadata"]["name"]): obj for obj in objects if obj}
 
 
 def test_one_version_everywhere():
@@ -59,21 +53,10 @@ def test_the_values_schema_refuses_mistakes(values):
     assert "schema" in helm("template", CHART, values=values, check=False).stderr
 
 
+@pytest.mark.skipif(not shutil.which("promtool"), reason="conda-forge's Prometheus has no promtool")
 def test_promtool_accepts_the_alerts_and_the_dashboards_queries(tmp_path):
-    objects = rendered(**EVERYTHING)
-    dashboard = json.loads(objects["ConfigMap", "r-dashboard"]["data"]["modelrecipe.json"])
-    queries = [
-        {"record": f"panel{n}", "expr": p["targets"][0]["expr"]}
-        for n, p in enumerate(dashboard["panels"])
-    ]
-    groups = [
-        *objects["PrometheusRule", "r"]["spec"]["groups"],
-        {"name": "panels", "rules": queries},
-    ]
-    (tmp_path / "rules").write_text(yaml.safe_dump({"groups": groups}))
-    assert "15 rules found" in run(
-        tools.programs() / "bin/promtool", "check", "rules", tmp_path / "rules"
-    )
+    (tmp_path / "rules").write_text(prometheus_rules())
+    assert "15 rules found" in run("promtool", "check", "rules", tmp_path / "rules")
 
 
 def test_the_editors_schema():

@@ -176,7 +176,8 @@ spec:
                     maximum: 64
                     minimum: 0
                     type: integer
-                    description: Tokens drafted a step; 0 turns speculation off. Default 3.
+                    description: Tokens drafted a step; 0 turns speculation off. Default 3; on SGLang,
+                      a DFlash or DSpark draft's own block size.
                   model:
                     maxLength: 512
                     pattern: ^(([A-Za-z0-9_][-A-Za-z0-9_.]*/)?[A-Za-z0-9_][-A-Za-z0-9_.]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?)$
@@ -525,7 +526,8 @@ spec:
                           maximum: 64
                           minimum: 0
                           type: integer
-                          description: Tokens drafted a step; 0 turns speculation off. Default 3.
+                          description: Tokens drafted a step; 0 turns speculation off. Default 3; on SGLang,
+                            a DFlash or DSpark draft's own block size.
                         model:
                           maxLength: 512
                           pattern: ^(([A-Za-z0-9_][-A-Za-z0-9_.]*/)?[A-Za-z0-9_][-A-Za-z0-9_.]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?)$
