@@ -103,6 +103,11 @@ spec:
                 minimum: 1
                 type: integer
                 description: 'GPUs a pod. Default: from the parallel sizes.'
+              nodes:
+                maximum: 1
+                minimum: 1
+                type: integer
+                description: Machines a replica. Only 1 is supported.
               serving:
                 properties:
                   contextLength:
@@ -451,6 +456,11 @@ spec:
                       minimum: 1
                       type: integer
                       description: 'GPUs a pod. Default: from the parallel sizes.'
+                    nodes:
+                      maximum: 1
+                      minimum: 1
+                      type: integer
+                      description: Machines a replica. Only 1 is supported.
                     serving:
                       properties:
                         contextLength:
@@ -942,6 +952,12 @@ spec:
                 description: Time limits, and updates on a full pool.
               frontend:
                 properties:
+                  router:
+                    default: none
+                    description: What spreads requests over replicas. Only the plain Service is supported.
+                    enum:
+                    - none
+                    type: string
                   port:
                     default: 8000
                     description: The pod's port behind the Service's 8000. With an extra container's port
@@ -976,6 +992,8 @@ spec:
             x-kubernetes-validations:
             - message: set model in spec, or in every target
               rule: has(self.model) || (has(self.targets) && self.targets.all(t, has(t.model)))
+            - message: the targets may name 32 GPU types in all
+              rule: '!has(self.targets) || self.targets.map(t, size(t.gpus)).sum() <= 32'
             description: What to serve, and how.
           status:
             properties:

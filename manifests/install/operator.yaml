@@ -305,6 +305,13 @@ spec:
                     maximum: 65535
                     minimum: 1
                     type: integer
+                  router:
+                    default: none
+                    description: What spreads requests over replicas. Only the plain
+                      Service is supported.
+                    enum:
+                    - none
+                    type: string
                   service:
                     description: The Service NAME-frontend.
                     properties:
@@ -340,6 +347,11 @@ spec:
                 maxLength: 512
                 pattern: ^(([A-Za-z0-9_][-A-Za-z0-9_.]*/)?[A-Za-z0-9_][-A-Za-z0-9_.]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?)$
                 type: string
+              nodes:
+                description: Machines a replica. Only 1 is supported.
+                maximum: 1
+                minimum: 1
+                type: integer
               pod:
                 description: The worker pod.
                 properties:
@@ -770,6 +782,11 @@ spec:
                       maxLength: 40
                       pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                       type: string
+                    nodes:
+                      description: Machines a replica. Only 1 is supported.
+                      maximum: 1
+                      minimum: 1
+                      type: integer
                     pod:
                       description: The worker pod.
                       properties:
@@ -1045,6 +1062,9 @@ spec:
             x-kubernetes-validations:
             - message: set model in spec, or in every target
               rule: has(self.model) || (has(self.targets) && self.targets.all(t, has(t.model)))
+            - message: the targets may name 32 GPU types in all
+              rule: '!has(self.targets) || self.targets.map(t, size(t.gpus)).sum()
+                <= 32'
           status:
             default:
               observedGeneration: -1

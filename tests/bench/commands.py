@@ -36,6 +36,8 @@ def main():
                 [ours, "render", "--offline", FLAGSHIP], stderr=subprocess.DEVNULL
             )
         )
+        command_line = Path(folder, "command.txt")
+        command_line.write_text("vllm serve org/model -tp 2 --max-model-len 8192 --enforce-eager")
         libraries = "import typer, yaml, pydantic; pydantic.create_model('M', a=(int, 0))"
         for label, command in {
             "Python with Typer, PyYAML and pydantic loaded": (sys.executable, "-c", libraries),
@@ -45,6 +47,8 @@ def main():
             "render --offline, one file": (ours, "render", "--offline", FLAGSHIP),
             "render --offline, 1,000 recipes": (ours, "render", "--offline", many),
             "init": (ours, "init"),
+            "import, a command line": (ours, "import", command_line),
+            "import, 40 kB of manifests": (ours, "import", rendered),
         }.items():
             print(f"{seconds(*command):6.2f} s  {label}")
 

@@ -21,6 +21,7 @@ MISTAKES = [
     ({"model": "a/b", "cache": {"size": "lots"}}, "spec.cache.size"),
     ({"model": "a/b", "rollout": {"startupTimeout": "25h"}}, "24h at most"),
     ({"model": "a/b", "targets": [{"name": "x"}]}, "spec.targets[0].gpus"),
+    ({"model": "a/b", "targets": [{"gpus": ["L4"] * 11}] * 3}, "32 GPU types"),
 ]
 
 

@@ -64,6 +64,7 @@ def test_ways_of_saving_give_the_same_result(saved):
         (HEAD + "  env: {MODE: off}\n", "AmbiguousValue", 6, "off as false"),
         (HEAD + "  args:\n    enforce-eager:\n", "AmbiguousValue", 7, "dropped"),
         (HEAD + "  targets:\n  - gpus: [L4]\n    args:\n      sed: 1\n", "UnknownFlag", 9, "seed"),
+        (HEAD + f"  args: {{a: {'x' * 20_000}}}\n", "InvalidField", 6, "limit is 16 KiB"),
         (BOMB, "InvalidYaml", 15, "aliases expanded"),
         (DEEP_ALIASES, "InvalidYaml", 101, "nest"),
         ("[" * 100_000, "InvalidYaml", 1, "nest"),

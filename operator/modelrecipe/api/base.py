@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
+from pydantic_core import to_json
 
 GROUP = "modelrecipe.dev"
 VERSION = "v1alpha1"
@@ -73,6 +74,17 @@ def readable(size: float) -> str:
 def rules(*pairs: tuple[str, str]) -> Json:
     """CEL rules with their messages, so that `kubectl apply` itself refuses plain mistakes."""
     return {"x-kubernetes-validations": [{"rule": rule, "message": text} for rule, text in pairs]}
+
+
+def at_most(kibibytes: int) -> AfterValidator:
+    """Bounds a free-form field, so that one recipe cannot hold up the others."""
+
+    def check(value: Any) -> Any:
+        if (size := len(to_json(value, exclude_none=True))) > kibibytes * 1024:
+            raise ValueError(f"this takes {size} bytes as JSON, and the limit is {kibibytes} KiB")
+        return value
+
+    return AfterValidator(check)
 
 
 def _is_quantity(value: str | float) -> str | float:

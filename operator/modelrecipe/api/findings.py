@@ -22,8 +22,8 @@ class Finding:
     fix: str
 
     def __str__(self) -> str:
-        place = f"{field_name(self.path)}: " if self.path else ""
-        return f"{place}{self.message}. {self.fix}."
+        place = f"{field_name(self.path)[:200]}: " if self.path else ""
+        return f"{place}{self.message[:600]}. {self.fix[:600]}."
 
 
 def error(code: Reason, path: Path, message: str, fix: str) -> Finding:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
 
 from modelrecipe.api.base import (
     DataKey,
@@ -19,8 +19,10 @@ from modelrecipe.api.worker import Environment, Worker
 
 ENGINE_PORT = 8000
 LONGEST_STARTUP = "24h"
+MAX_CHOICES = 32
 
 _NEEDS_MODEL = "set model in spec, or in every target"
+_TOO_MANY = f"the targets may name {MAX_CHOICES} GPU types in all"
 _STARTUP_LIMIT = f"startupTimeout may be {LONGEST_STARTUP} at most"
 
 Text = Annotated[str, Field(min_length=1, max_length=8192)]
@@ -108,6 +110,10 @@ class Service(Model):
 
 
 class Frontend(Model):
+    router: Annotated[Literal["none"], WithJsonSchema({"type": "string", "enum": ["none"]})] = (
+        "none"
+    )
+    """What spreads requests over replicas. Only the plain Service is supported."""
     port: Annotated[int, Field(ge=1, le=65535, strict=True)] = ENGINE_PORT
     """The pod's port behind the Service's 8000. With an extra container's port here, the engine
     is on the Service's 8001."""
@@ -123,7 +129,11 @@ class Spec(Worker):
             (
                 "has(self.model) || (has(self.targets) && self.targets.all(t, has(t.model)))",
                 _NEEDS_MODEL,
-            )
+            ),
+            (
+                f"!has(self.targets) || self.targets.map(t, size(t.gpus)).sum() <= {MAX_CHOICES}",
+                _TOO_MANY,
+            ),
         )
     )
 
@@ -150,7 +160,9 @@ class Spec(Worker):
     """How clients reach the model."""
 
     @model_validator(mode="after")
-    def _names_a_model(self) -> Self:
+    def _has_usable_targets(self) -> Self:
         if not (self.model or (self.targets and all(target.model for target in self.targets))):
             raise ValueError(_NEEDS_MODEL)
+        if sum(len(target.gpus) for target in self.targets or ()) > MAX_CHOICES:
+            raise ValueError(_TOO_MANY)
         return self

@@ -14,6 +14,7 @@ from modelrecipe.api.base import (
     Quantity,
     Switch,
     Word,
+    at_most,
     rules,
 )
 from modelrecipe.api.pod import Pod
@@ -55,6 +56,7 @@ Environment = Annotated[
         Annotated[Anything, AfterValidator(_is_variable)],
     ],
     Field(max_length=256),
+    at_most(64),
 ]
 Files = Annotated[
     dict[DataKey, Annotated[Anything, AfterValidator(_is_file)]], Field(max_length=64)
@@ -98,7 +100,7 @@ class Speculation(Model):
     """The draft model: a Hub repository or pvc://claim/path."""
     revision: Revision | None = None
     """Branch, tag or commit of the draft model."""
-    options: Annotated[dict[str, Anything], Field(max_length=64)] | None = None
+    options: Annotated[dict[str, Anything], Field(max_length=64), at_most(16)] | None = None
     """More keys of vLLM's --speculative-config, or SGLang's --speculative-KEY flags."""
 
 
@@ -153,6 +155,8 @@ class Worker(Model):
     """Another engine image. The version is read from its tag unless engineVersion is set."""
     gpu_count: Annotated[Count, Field(le=1024)] | None = None
     """GPUs a pod. Default: from the parallel sizes."""
+    nodes: Annotated[Count, Field(le=1)] | None = None
+    """Machines a replica. Only 1 is supported."""
     serving: Serving | None = None
     """Common settings under neutral names, translated for the engine and its version."""
     speculation: Speculation | None = None
@@ -171,7 +175,7 @@ class Worker(Model):
         | None
     ) = None
     """LoRA adapters to load."""
-    args: Annotated[dict[str, Anything], Field(max_length=256)] | None = None
+    args: Annotated[dict[str, Anything], Field(max_length=256), at_most(16)] | None = None
     """Any other engine flag: true for a switch, false to leave out, a list for several values,
     a map for JSON."""
     env: Environment | None = None
@@ -180,5 +184,5 @@ class Worker(Model):
     """Files mounted at /files/NAME: inline text, or {configMap, key}."""
     cache: Cache | None = None
     """The volume that holds the weights."""
-    pod: Pod | None = None
+    pod: Annotated[Pod, at_most(64)] | None = None
     """The worker pod."""

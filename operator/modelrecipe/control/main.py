@@ -16,7 +16,7 @@ from modelrecipe.control.kube import ApiError, Kube, connect
 from modelrecipe.control.leader import Lease
 from modelrecipe.control.lookups import Lookups
 from modelrecipe.control.queue import Queue
-from modelrecipe.control.recipes import watch_recipes
+from modelrecipe.control.recipes import sweep_recipes, watch_recipes
 from modelrecipe.control.reconciler import Reconciler
 from modelrecipe.control.store import Watch
 from modelrecipe.control.writer import Writer
@@ -84,6 +84,7 @@ class Operator:
 
         jobs = [
             work(),
+            sweep_recipes(kube, cache.recipes, self._installation.namespaces),
             *(watch.run() for watch in self._watches),
             *([lease.keep()] if lease else []),
         ]

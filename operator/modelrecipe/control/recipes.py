@@ -1,16 +1,35 @@
 """kopf's part: the watch on recipes. Its handler stores each event and writes nothing."""
 
 import asyncio
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import kopf
+from kopf._core.engines.peering import Identity
 
 from modelrecipe.api.base import GROUP, PLURAL, VERSION
-from modelrecipe.control.kube import REQUEST_SECONDS, WATCH_SECONDS, Kube
-from modelrecipe.control.store import PAGE, Store
+from modelrecipe.control.kube import (
+    REQUEST_SECONDS,
+    WATCH_SECONDS,
+    ApiError,
+    ConnectionFailure,
+    Kube,
+)
+from modelrecipe.control.store import PAGE, Store, Watch
+
+SWEEP_SECONDS = 600
 
 _TOKEN_LIFE = timedelta(minutes=5)
+
+
+async def sweep_recipes(kube: Kube, store: Store, namespaces: list[str]) -> None:
+    """kopf does not report a recipe that was deleted while its watch was down."""
+    while True:
+        await asyncio.sleep(SWEEP_SECONDS)
+        for namespace in namespaces or [""]:
+            with suppress(ApiError, *ConnectionFailure):
+                await Watch(kube, store, namespace or None, None).relist()
 
 
 async def watch_recipes(
@@ -58,7 +77,8 @@ async def watch_recipes(
         registry=registry,
         settings=settings,
         standalone=True,
-        identity="modelrecipe",  # or kopf looks the user up, whom a container may not know
+        # Or kopf looks the user up, whom a container may not know.
+        identity=Identity("modelrecipe"),
         clusterwide=not namespaces,
         namespaces=namespaces,
         stop_flag=stop,

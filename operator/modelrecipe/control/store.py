@@ -117,7 +117,7 @@ class Watch:
         delay = 0.2
         while True:
             try:
-                version: str | None = await self._list()
+                version: str | None = await self.relist()
                 self.synced.set()
                 self.failing_since, delay = None, 0.2
                 while version:
@@ -128,7 +128,8 @@ class Watch:
             await asyncio.sleep(delay)
             delay = min(2 * delay, LONGEST_BACKOFF)
 
-    async def _list(self) -> str:
+    async def relist(self) -> str:
+        """Replaces what the store holds. Returns the version to watch from."""
         listed: set[Key] = set()
         query: Json = {"labelSelector": self._selector, "limit": PAGE}
         while True:

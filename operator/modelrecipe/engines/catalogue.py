@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 
+from modelrecipe.api.validation import nearest
+
 Version = tuple[int, ...]
 
 _FOLDER = files(__package__) / "catalogues"
@@ -81,6 +83,7 @@ class Release:
             version for version in versions(self.engine) if name in options(self.engine, version)
         ]
 
+    @lru_cache(maxsize=4096)  # noqa: B019 (equal releases share their entries)
     def spelling(self, key: str) -> str:
         """The flag as the parser would understand it: short forms, underscores, prefixes."""
         head, dot, keys = key.strip().lstrip("-").partition(".")
@@ -91,6 +94,15 @@ class Release:
             longer = {known[n].dest: n for n in known if n.startswith(f"--{head}")}
             name = longer.popitem()[1] if len(longer) == 1 else None
         return (name or f"--{head}") + dot + keys
+
+    @lru_cache(maxsize=4096)  # noqa: B019
+    def replacement(self, name: str) -> str | None:
+        """For a flag that this version lacks: its new name, or the nearest spelling."""
+        live = {n.lstrip("-"): option for n, option in self.options.items() if not option.removed}
+        having = self.versions_with(name)
+        dest = options(self.engine, having[-1])[name].dest if having else None
+        renamed = (spelling for spelling, option in live.items() if option.dest == dest)
+        return next(renamed, None) or nearest(name.lstrip("-"), live)
 
     def __str__(self) -> str:
         return f"{self.engine} {self.version or 'of unknown version'}"

@@ -9,12 +9,11 @@ from modelrecipe.api.reasons import Reason
 from modelrecipe.api.recipe import Spec
 from modelrecipe.api.status import Pin, Status
 from modelrecipe.api.validation import validate
-from modelrecipe.api.worker import Cache
 from modelrecipe.hub.facts import Ref
-from modelrecipe.plan import claims, pods, rollout, verdicts
+from modelrecipe.plan import pods, rollout, tidy, verdicts
 from modelrecipe.plan.draft import Draft, Obstacle, Write
 from modelrecipe.plan.history import Entry, History
-from modelrecipe.plan.observed import Observed, Refusal, condition, is_leaving, label, name
+from modelrecipe.plan.observed import Observed, Refusal, condition, label, name
 from modelrecipe.plan.options import Option, Options
 from modelrecipe.plan.prepare import Preparer, await_room
 from modelrecipe.plan.room import Shortage, Wait
@@ -24,7 +23,6 @@ from modelrecipe.plan.workers import Workers
 from modelrecipe.render import objects
 from modelrecipe.resolve.candidates import Recipe
 
-_DISPOSABLE = ("Job", "ConfigMap", "ControllerRevision", "PodDisruptionBudget")
 # What still applies to running pods while the rest of the spec is invalid.
 _OPERATIONAL = ("replicas", "suspend", "rollout", "frontend", "apiKeySecret", "tokenSecret")
 
@@ -77,7 +75,9 @@ class Pass:
         self._serve()
         kept = self._kept()
         self.history.save(kept, after_verdicts)
-        self._tidy(kept)
+        tidy.children(draft, self.workers, kept, outlook.chosen)
+        if outlook.chosen:
+            tidy.retention(draft, self.options)
         if refusal := draft.observed.refusal:
             outlook.obstacle = _refused(refusal)
         if self._is_unchanged_but_for_the_hub():
@@ -224,33 +224,6 @@ class Pass:
         return self._in_use() + (
             self.history.passed[:2] if desired and desired.record.passed else []
         )
-
-    def _tidy(self, kept: list[Entry]) -> None:
-        draft, observed = self.draft, self.draft.observed
-        revisions = {entry.revision.id for entry in kept}
-        revisions |= {label(pod, names.REVISION) or "" for pod in self.workers.live}
-        # A finished download stays on show, unless its pod would hold up its claim's deletion.
-        desired = self.outlook.desired
-        claim = desired and desired.revision.claim and observed.claim(desired.revision.claim)
-        shown = desired.record.weights if desired and claim and not is_leaving(claim) else None
-        for child in (child for kind in _DISPOSABLE for child in observed.children(kind)):
-            if (child["kind"], name(child)) in draft.wanted:
-                continue
-            if child["kind"] == "Job":
-                undecided = self.outlook.chosen is None and not condition(child, "Complete")
-                is_needed = undecided or (
-                    shown is not None and label(child, names.WEIGHTS) == shown
-                )
-            else:
-                is_needed = label(child, names.REVISION) in revisions
-            if not is_needed:
-                draft.delete(child)
-        for claim in (
-            observed.labelled.get("PersistentVolumeClaim", ()) if self.outlook.chosen else ()
-        ):
-            caches = (option.cache for option in self.options if option.claim == name(claim))
-            cache = next(caches, draft.recipe.spec.cache or Cache())
-            claims.set_retention(draft, claim, cache.retain is not False)
 
 
 def _refused(refusal: Refusal) -> Obstacle:

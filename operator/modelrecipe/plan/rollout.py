@@ -38,10 +38,10 @@ def _strategy(draft: Draft, workers: Workers, entry: Entry, is_full: bool) -> St
     outdated = workers.outdated(entry)
     if not outdated:
         return "surge"
-    # Pods that serve nobody only hold GPUs. Those of a failed revision's predecessor are here
-    # only when it was too weakly guarded to return to.
-    if entry.record.failure or not any(map(pods.is_ready, outdated)):
-        return "clear"
+    if not any(map(pods.is_ready, outdated)):
+        return "clear"  # they serve nobody, and hold GPUs
+    if entry.record.failure:  # so nothing that passed is guarded well enough to return to
+        return "clear" if entry.revision.api_key else "surge"
     if draft.recipe.spec.rollout.on_full_pool == "Wait":
         return "surge"
     if is_replacing(workers, entry):

@@ -55,10 +55,10 @@ class Selection:
 
     def lacks_room(self, option: Option) -> bool:
         entry = self._without_room.get(option.name)
-        return entry is not None and entry.key == option.key
+        return entry is not None and entry.key == option.key and self._draft.replicas > 0
 
     def found_no_room(self, key: str) -> bool:
-        return any(entry.key == key for entry in self._without_room.values())
+        return any(o.key == key and self.lacks_room(o) for o in self._options.ranked)
 
     def pass_over(self, option: Option, shortage: Obstacle) -> None:
         self._without_room[option.name] = PassedOver(

@@ -25,6 +25,10 @@ def judge(draft: Draft, history: History, workers: Workers) -> None:
             draft.delete(pod)  # their old crashes would fail it again
         entry.note(failure=None)
     deployed = workers.deployed
+    # A pod can pass just after an edit has outdated it.
+    for entry in (e for e in history.entries if e is not deployed and not e.record.passed):
+        if ready := [pod for pod in workers.of(entry) if pods.is_ready(pod)]:
+            _mark_passed(draft, history, entry, ready)
     if deployed is None or deployed in retried:
         return
     own = workers.of(deployed)

@@ -10,8 +10,10 @@ from modelrecipe.api.findings import Finding, Path, error, error_if, field_name,
 from modelrecipe.api.reasons import Reason
 from modelrecipe.api.validation import nearest
 from modelrecipe.engines.base import Engine, Flag
-from modelrecipe.engines.catalogue import Option, Release, options, versions
+from modelrecipe.engines.catalogue import Option, Release, versions
 from modelrecipe.resolve.pasted import pasted
+
+MAX_SUGGESTIONS = 8
 
 _NUMBER = {"int": r"[-+]?\d+", "float": r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|inf"}
 # Plugins add names that no catalogue can know.
@@ -30,6 +32,7 @@ class Command:
     release: Release
     findings: list[Finding] = field(default_factory=list)
     _flags: dict[str, Flag] = field(default_factory=dict)
+    _searches: int = 0
 
     def add(self, flags: Iterable[Flag]) -> None:
         for flag in flags:
@@ -116,7 +119,8 @@ class Command:
         elif option.choices and not isinstance(flag.value, bool):
             given = flag.value if isinstance(flag.value, list) else [flag.value]
             sure = sure and _PLUGINS.get(option.dest) not in self._flags
-            for text in {text_of(item) for item in given} - set(option.choices):
+            unknown = {text_of(item) for item in given} - set(option.choices)
+            for text in sorted(unknown)[:MAX_SUGGESTIONS]:
                 match = nearest(text, option.choices)
                 fix = (
                     f"Did you mean {match}" if match else f"Use one of {', '.join(option.choices)}"
@@ -131,11 +135,10 @@ class Command:
             return error_if(
                 sure, Reason.REMOVED_FLAG, flag.path, message, option.removed.rstrip(".")
             )
-        live = {n.lstrip("-"): o for n, o in self.release.options.items() if not o.removed}
         having = self.release.versions_with(name)
-        dest = options(self.engine.name, having[-1])[name].dest if having else None
-        match = next((n for n, o in live.items() if o.dest == dest), None)
-        match = match or nearest(name.lstrip("-"), live)
+        # Searching is slow, and one recipe must not hold up the others.
+        self._searches += 1
+        match = self.release.replacement(name) if self._searches <= MAX_SUGGESTIONS else None
         fix = f"Did you mean {match}" if match else "Remove it"
         if re.search(r"[\s=]", name):
             fix = "Write the flag as the key, and its value after the colon"
