@@ -105,4 +105,3 @@ class Reason(StrEnum):
     SCALED_TO_ZERO = auto()
     FIRST_CHOICE = auto()
     FALLBACK = auto()
-    ROLLED_BACK = auto()
