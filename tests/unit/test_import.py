@@ -136,6 +136,10 @@ def test_ways_to_write_one_command(text):
     assert imported(text) == {"model": "org/model", "engineVersion": "0.36.0", **expected}
 
 
+def test_vllms_short_optimization_level():
+    assert imported("vllm serve org/model -O3")["args"] == {"optimization-level": 3}
+
+
 def test_with_no_image_the_newest_version_that_has_the_flags_is_taken():
     assert imported("vllm serve org/model --mamba-cache-mode align")["engineVersion"] == "0.27.1"
 

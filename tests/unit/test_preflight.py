@@ -28,7 +28,7 @@ def problem(reason):
 ERRORS = [
     ({"args": {"max-num-sequences": 4}}, "UnknownFlag", "args.max-num-sequences", "max-num-seqs"),
     ({"args": {"--port 80": True}}, "UnknownFlag", "args.--port 80", "after the colon"),
-    ({"args": {"mamba-cache-mode": "align"}}, "RemovedFlag", "args.mamba-cache-mode", "0.27.1"),
+    ({"args": {"mamba-cache-mode": "align"}}, "RemovedFlag", "args.mamba-cache-mode", "0.27.1). Remove it"),
     ({"engine": "sglang", "args": {"cuda-graph-max-bs": 8}}, "RemovedFlag", "args.cuda-graph-max-bs", "cuda-graph-max-bs-decode"),
     ({"engine": "sglang", "args": {"enable-dp-attention": True}}, "RemovedFlag", "args.enable-dp-attention", "attn-dp-size"),
     ({"serving": {"toolCallParser": "qwen3-coder"}}, "InvalidValue", "serving.toolCallParser", "qwen3_coder"),

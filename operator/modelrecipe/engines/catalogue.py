@@ -97,12 +97,12 @@ class Release:
 
     @lru_cache(maxsize=4096)  # noqa: B019
     def replacement(self, name: str) -> str | None:
-        """For a flag that this version lacks: its new name, or the nearest spelling."""
+        """For a flag that this version lacks: its name here, or the nearest to a misspelling."""
         live = {n.lstrip("-"): option for n, option in self.options.items() if not option.removed}
         having = self.versions_with(name)
         dest = options(self.engine, having[-1])[name].dest if having else None
         renamed = (spelling for spelling, option in live.items() if option.dest == dest)
-        return next(renamed, None) or nearest(name.lstrip("-"), live)
+        return next(renamed, None) if having else nearest(name.lstrip("-"), live)
 
     def __str__(self) -> str:
         return f"{self.engine} {self.version or 'of unknown version'}"

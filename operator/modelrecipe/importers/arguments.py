@@ -29,7 +29,9 @@ class Arguments:
         self.strays: list[str] = []
         groups: list[list[str]] = [[]]
         for word in words:
-            if _FLAG.match(word):
+            if re.fullmatch(r"-O\d", word):  # vLLM's short form
+                groups.append(["--optimization-level", word[2:]])
+            elif _FLAG.match(word):
                 groups.append(word.split("=", 1))
             else:
                 groups[-1].append(word)

@@ -1,6 +1,7 @@
 """Joins launches into one short recipe."""
 
 import re
+import unicodedata
 from typing import Any
 
 from modelrecipe.api import names
@@ -73,7 +74,8 @@ def _family(model: str) -> list[str]:
 
 def _name(launches: list[Launch], model: str) -> str:
     stated = launches[0].name if len(launches) == 1 else None
-    text = names.slug(stated or "") or names.slug(model.rpartition("/")[2])
+    plain = unicodedata.normalize("NFKD", stated or "").encode("ascii", "ignore").decode()
+    text = names.slug(plain) or names.slug(model.rpartition("/")[2])
     if len(launches) > 1:
         text = re.sub(r"(-(nvfp4|fp8|bf16|awq|int4|mxfp4))+$", "", text)
     return (text if text[:1].isalpha() else f"m-{text}")[: names.MAX_NAME].rstrip("-")

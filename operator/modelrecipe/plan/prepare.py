@@ -175,6 +175,8 @@ class Preparer:
         if twin := next((e for e in self._history.entries if e.record.weights == weights), None):
             entry.note(weights=weights, download=twin.record.download)
             return None
+        if draft.recipe.spec.suspend:  # on ReadWriteOnce, a download would wake the GPU pool
+            return Obstacle(Reason.SUSPENDED, "spec.suspend is set.", "Suspended")
         order = Order(
             parts=revision.parts, keep=self._keep(entry, cache), hub=draft.installation.hub
         )

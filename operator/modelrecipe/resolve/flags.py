@@ -139,7 +139,8 @@ class Command:
         # Searching is slow, and one recipe must not hold up the others.
         self._searches += 1
         match = self.release.replacement(name) if self._searches <= MAX_SUGGESTIONS else None
-        fix = f"Did you mean {match}" if match else "Remove it"
+        fix = "Remove it, or set engineVersion to one of those" if having else "Remove it"
+        fix = f"Did you mean {match}" if match else fix
         if re.search(r"[\s=]", name):
             fix = "Write the flag as the key, and its value after the colon"
         message = f"{self.release} has no flag {name}"
