@@ -79,7 +79,7 @@ def launch(tmp_path):
     [
         ("", ADAPTER, None),
         ("busy", {}, None),
-        ("chat-only", {}, None),
+        ("chat-only", MTP, None),
         ("say:CUDA out of memory, retrying", {}, None),
         ("no-drafts", {"speculation": {"method": "ngram"}}, None),
         (
@@ -110,6 +110,7 @@ def test_healthy_models_pass(launch, engine, fault, spec, note):
         ("broken-chat", {}, "WrongAnswer", "greeting"),
         ("embedding:nan", {}, "WrongAnswer", "not finite"),
         ("no-adapters", ADAPTER, "AdapterNotServed", "not loaded a"),
+        ("bad-drafts", MTP, "WrongAnswer", "With drafts"),
         ("no-drafts", MTP, "NotDrafting", "drafted nothing"),
         ("no-acceptance", MTP, "NotDrafting", "accepted none"),
         (

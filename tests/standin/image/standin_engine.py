@@ -18,6 +18,7 @@ CONTINUATIONS = {
     "4, 5, 6,": "7, 8, 9, 10",
     "Wednesday,": "Thursday, Friday, Saturday",
     "2+2=": "4",
+    "The quick": "brown fox jumps over the lazy dog, and then it does so once more.",
     "colour": "Red.",
 }
 
@@ -59,6 +60,8 @@ class Engine:
     def answer(self, prompt, is_chat):
         known = next((text for cue, text in CONTINUATIONS.items() if cue in prompt), None)
         if not self.is_sane or (FAULT == "chat-only" and not is_chat):
+            return GARBAGE
+        if FAULT == "bad-drafts" and prompt.count(prompt[:9]) > 1:
             return GARBAGE
         if FAULT == "first-token" and known:
             return f"{known.split()[0]} {GARBAGE}"

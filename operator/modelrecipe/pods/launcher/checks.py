@@ -23,7 +23,7 @@ class Checks:
         self._config, self._client, self._log = config, client, log
         self._notes: list[str] = []
         self._context: int | None = None
-        self._has_chat = True
+        self._has_chat = self._completes = True
 
     def run(self) -> dict[str, Any]:
         """The report, or a Fault."""
@@ -108,7 +108,7 @@ class Checks:
             if right == questions.ANSWERS_NEEDED:
                 return
         # Some chat models continue nothing outside their template.
-        misses = 0
+        self._completes, misses = False, 0
         for prompt, expected, _ in wrong:
             answer = self._reply(model, f"Continue this with five more items: {prompt}", 256)
             is_right = questions.contains(answer, expected)
@@ -136,15 +136,26 @@ class Checks:
             if questions.is_garbage(reply):
                 raise _wrong(f"The adapter {name} replies with garbage", reply, "Check adapters")
 
+    def _generate_with_drafts(self) -> int:
+        """How many tokens came after the answers' first, which are never drafted."""
+        model, generated, right, text = self._config.model, 0, 0, ""
+        for prompt, expected in questions.PREDICTABLE:
+            if self._completes:
+                answer = self._request("/v1/completions", model, 32, prompt=prompt)
+                text = answer["choices"][0]["text"]
+                right += questions.contains(text, expected)
+            else:
+                messages = [{"role": "user", "content": f"Repeat this: {prompt}"}]
+                answer = self._request("/v1/chat/completions", model, 32, messages=messages)
+            generated += answer["usage"]["completion_tokens"] - 1
+        if self._completes and not right:
+            raise _wrong("With drafts, no repeated pattern was continued", text)
+        return generated
+
     def _check_drafting(self) -> float | None:
         """The measured acceptance length."""
         names, before = self._config.metrics, self._client.counters()
-        generated = 0
-        for prompt in questions.PREDICTABLE:
-            answer = self._request("/v1/completions", self._config.model, 32, prompt=prompt)
-            if questions.is_garbage(text := answer["choices"][0]["text"]):
-                raise _wrong("With drafts, the answer is garbage", text)
-            generated += answer["usage"]["completion_tokens"] - 1  # the first is not drafted
+        generated = self._generate_with_drafts()
         for _ in range(10):  # counters can trail the answers
             after = self._client.counters()
             gained = {

@@ -19,11 +19,11 @@ ANSWERS_NEEDED = 2
 CHAT_MISSES = 2
 
 GREETING = "Say hello in one short sentence."
-# Any draft model gets some of these tokens right.
+# Any draft, n-gram too, gets some of these tokens right. So they show faults that only drafts cause.
 PREDICTABLE = (
-    "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1, 2, 3,",
-    "The quick brown fox jumps over the lazy dog. " * 3 + "The quick",
-    "Write a short story about a cat.",
+    ("1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1, 2, 3,", "4 5 6 7"),
+    ("The quick brown fox jumps over the lazy dog. " * 3 + "The quick", "brown fox jumps over the"),
+    ("red green blue cat, " * 4 + "red green", "blue cat red green"),
 )
 
 TOOL_QUESTION = "What is the weather in Paris right now? Use the tool."
