@@ -38,6 +38,7 @@ bench: tools
 	$(RUN) -m bench.commands
 	$(RUN) -m bench.download
 	$(RUN) -m bench.time_to_ready
+	$(RUN) -m bench.takeover
 
 tools: $(READY)
 	@$(BIN)/python -m compileall -q operator tests/standin

@@ -160,6 +160,7 @@ def test_no_engine_starts_without_the_marker(launch, tmp_path):
             "DoesNotFit",
         ),
         ("vllm", "NCCL error\nError while creating shared memory segment", "SharedMemory"),
+        ("sglang", "RuntimeError: Found no NVIDIA driver on your system.", "NoGpuVisible"),
         ("sglang", "ValueError: X has no SGlang implementation", "UnknownArchitecture"),
         ("sglang", "X has no SGLang implementation, falling back", "EngineCrashed"),
         ("sglang", "Warning: 9 is greater than the derived context_length", "EngineCrashed"),

@@ -19,6 +19,11 @@ FIRST: tuple[Signature, ...] = (
         "Upgrade the node's driver, or set image to a build for an older CUDA",
     ),
     (
+        "Found no NVIDIA driver",
+        Reason.NO_GPU_VISIBLE,
+        "Check pod.runtimeClassName and the node's device plugin",
+    ),
+    (
         "(?:[Pp]ass|[Ss]et).*trust_remote_code=True",
         Reason.REMOTE_CODE_NEEDED,
         "Set serving.trustRemoteCode if you trust the repository",

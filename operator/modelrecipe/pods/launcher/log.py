@@ -17,7 +17,11 @@ SHORTEST_SECRET = 4
 # These lines repeat every argument, and would match signatures by accident.
 _ARGUMENT_LINES = ("server_args=", "non-default args:")
 _ERROR_LINE = re.compile(r"\b\w*(Error|Exception)\b: \S")
-_GENERIC = ("Engine core initialization failed", "Received sigquit")
+_GENERIC = (
+    "Engine core initialization failed",
+    "WorkerProc initialization failed",
+    "Received sigquit",
+)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 

@@ -19,7 +19,7 @@ ANSWERS_NEEDED = 2
 CHAT_MISSES = 2
 
 GREETING = "Say hello in one short sentence."
-# Any draft, n-gram too, gets some of these tokens right. So they show faults that only drafts cause.
+# Any draft, n-gram too, gets some of these tokens right, so they show faults that drafts cause.
 PREDICTABLE = (
     ("1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1, 2, 3,", "4 5 6 7"),
     ("The quick brown fox jumps over the lazy dog. " * 3 + "The quick", "brown fox jumps over the"),

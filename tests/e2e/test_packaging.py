@@ -14,6 +14,9 @@ import yaml
 from uv import find_uv_bin
 
 from cluster import tools
+from cluster.api import eventually
+from cluster.local import LocalCluster
+from cluster.processes import Process
 from e2e.chart import CHART, helm, prometheus_rules, rendered
 from modelrecipe.api.installation import Installation
 from unit.support import resource
@@ -84,8 +87,20 @@ def assert_works(folder, elsewhere):
         == 1
     )
     assert "launcher.checks.py" in run(*plugin, "render", "--offline", FLAGSHIP, **options)
-    operator = subprocess.run([*plugin, "operator"], capture_output=True, text=True, **options)
-    assert operator.returncode == 1 and "no cluster to talk to" in operator.stderr
+    lonely = subprocess.run([*plugin, "operator"], capture_output=True, text=True, **options)
+    assert lonely.returncode == 1 and "no cluster to talk to" in lonely.stderr
+    with LocalCluster(controllers=False) as cluster:
+        variables = {
+            "PATH": f"{folder}/bin:{tools.SYSTEM_PATH}",
+            "KUBECONFIG": str(cluster.kubeconfig),
+        }
+        operator = Process([*plugin, "operator"], elsewhere / "log", variables).start()
+        cluster.callback(operator.kill)
+        cluster.api.create("ModelRecipe", "m", spec={"model": "pvc://absent"})
+        eventually(
+            lambda: "ClaimMissing" in str(cluster.api.get("ModelRecipe", "m")),
+            explain=operator.tail,
+        )
 
 
 def test_the_dockerfiles_steps_in_a_clean_folder(tmp_path):
