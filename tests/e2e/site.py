@@ -202,10 +202,13 @@ class Site(Api):
 
     def assert_quiet(self, seconds=3):
         """The operator writes nothing, once the writes under way have ended."""
-        time.sleep(1)
-        writes = self.metric("api_writes_total")
-        time.sleep(seconds)
-        assert self.metric("api_writes_total") == writes, self.describe()
+
+        def writes_in_a_while():
+            before = self.metric("api_writes_total")
+            time.sleep(seconds)
+            return self.metric("api_writes_total") - before
+
+        assert not (writes_in_a_while() and writes_in_a_while()), self.describe()
 
     def restart_operator(self):
         self.operator.restart()

@@ -1,15 +1,18 @@
 """Real SGLang on the CPU, with the real SmolLM2."""
 
 import json
+import os
 import random
 import subprocess
 from pathlib import Path
 
 import huggingface_hub
+import psutil
 import pytest
 import yaml
 
 from cluster import tools
+from cluster.api import eventually
 from e2e.load import streaming_load
 from e2e.site import catalogue
 
@@ -39,13 +42,23 @@ def scrambled(weights):
     return weights[:start] + b"".join(blocks)
 
 
+def children_of_the_demo():
+    marked = psutil.process_iter(["environ"])
+    return [p for p in marked if (p.info["environ"] or {}).get("DEMO_OF") == str(os.getpid())]
+
+
 def test_make_demo_ends_in_the_models_answer_and_leaves_nothing_running():
     result = subprocess.run(
-        ["make", "demo"], cwd=tools.ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        ["make", "demo"],
+        env=os.environ | {"DEMO_OF": str(os.getpid())},
+        cwd=tools.ROOT,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert "Downloading" in result.stdout and "Paris" in result.stdout
-    assert subprocess.run(["pgrep", "-f", "served-model-name smollm2 "]).returncode == 1
+    eventually(lambda: not children_of_the_demo(), seconds=10)
 
 
 @pytest.fixture

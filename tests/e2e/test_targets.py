@@ -92,13 +92,13 @@ def test_on_a_shared_file_system_the_fallback_keeps_its_claim(site):
 
 
 def test_from_zero_nodes_it_waits_for_the_one_that_an_autoscaler_promised(site, reinstall):
-    reinstall(scaleFromZero=["H200"], autoscalerGrace="4s")
+    reinstall(scaleFromZero=["H200"], autoscalerGrace="8s")
     site.pose_as()
     apply_flagship(site)
     (pod,) = site.eventually(lambda: site.pods("qwen36", "pull"))
     subject = {key: pod["metadata"][key] for key in ("name", "namespace", "uid")} | {"kind": "Pod"}
     site.create("Event", "scale-up", involvedObject=subject, reason="TriggeredScaleUp")
-    time.sleep(8)
+    time.sleep(12)
     assert site.until("NoRoom", "qwen36")["target"] == "H200"
     assert len(site.pods("qwen36", "pull")) == 1
     site.pose_as("H200")

@@ -58,6 +58,7 @@ ERRORS = [
     ({"serving": {"tensorParallel": 4}, "gpuCount": 2}, "ParallelSize", "gpuCount", "4 GPUs"),
     ({"gpu": "B70", "facts": facts(QWEN, 1e9, quantization="nvfp4")}, "QuantizationUnsupported", "model", "nvfp4"),
     (MTP | {"facts": facts(QWEN, mtp=False)}, "NoMtpTensors", "speculation.method", "no MTP tensors"),
+    (SGLANG | {"speculation": {"method": "EAGLE"}}, "NoMtpTensors", "speculation.method", "no MTP tensors"),
     ({"speculation": {"method": "eagle3"}}, "DraftModel", "speculation.model", "needs a draft"),
     ({"speculation": {"method": "draft", "model": "org/draft"}, "others": {"org/draft": facts(QWEN, 1e9)}}, "DraftModel", "speculation.model", "vocabulary"),
     (DRAFT | {"engineVersion": "0.23.0", "speculation": {"method": "dspark", "model": "org/draft"}}, "UnsupportedByEngine", "speculation.method", "0.27.1"),
@@ -90,6 +91,7 @@ WARNINGS = [
     (MTP | {"facts": facts(QWEN, mtp=None)}, {"NoMtpTensors"}),
     ({"model": "pvc://claim/model"}, {"FactsUnavailable"}),
     (SGLANG | {"gpu": "L4"}, {"TightFit"}),  # SGLang starts, with less context
+    ({"gpu": "L4", "serving": {"tensorParallel": 1}, "args": {"dcp": 2}}, {"TightFit"}),
     ({"gpu": "L4", "args": {"cpu-offload-gb": 16}}, {"TightFit"}),
     ({"args": {"enable-prefix-caching": False}}, {"AmbiguousValue"}),
     (SGLANG | {"serving": {"textOnly": True}}, {"UnsupportedByEngine"}),

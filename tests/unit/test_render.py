@@ -8,11 +8,15 @@ from hypothesis import strategies as st
 
 from cluster import tools
 from cluster.node.sandbox import expand
+from modelrecipe.api.base import GIB
 from modelrecipe.api.crd import recipe_schema
 from modelrecipe.api.pod import Pod
-from modelrecipe.render import pods
+from modelrecipe.api.worker import Cache
+from modelrecipe.hub.facts import Ref
+from modelrecipe.render import objects, pods
 from modelrecipe.render.revision import Revision
 from modelrecipe.render.worker import freeze
+from standin.models import facts
 from unit.support import settings
 
 
@@ -133,6 +137,16 @@ def test_the_key_never_changes_between_versions():
         revision(serving={"contextLength": 4096}, adapters=[{"name": "a", "model": "o/a"}]).key
         == "1103d4ab"
     )
+
+
+def test_a_shared_volume_has_room_for_a_fallback_and_its_update():
+    known = {
+        Ref("org/model", "main"): facts(weights=20 * GIB),
+        Ref("org/larger", "main"): facts(weights=35 * GIB),
+    }
+    frozen = freeze(settings(facts=facts(weights=20 * GIB)), "m-cache", [], known)
+    assert objects.claim_size(frozen, Cache(), objects.ONCE) == "50Gi"
+    assert objects.claim_size(frozen, Cache(), objects.MANY) == "100Gi"
 
 
 def test_a_stored_revision_opens_whole():

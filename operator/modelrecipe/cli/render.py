@@ -8,7 +8,7 @@ from modelrecipe.cli.inputs import read_installation, read_recipes
 from modelrecipe.cli.output import Fault, Usage, say
 from modelrecipe.cli.preflight import as_text, preflight
 from modelrecipe.cli.yaml_output import print_objects
-from modelrecipe.plan.claims import ONCE, access_mode
+from modelrecipe.plan.claims import access_mode
 from modelrecipe.pods.order import Order
 from modelrecipe.render import jobs, objects
 from modelrecipe.render.worker import freeze
@@ -20,10 +20,10 @@ def manifests(settings: Settings, installation: Installation) -> list[Json]:
     recipe, cache = settings.recipe, settings.candidate.worker.cache or Cache()
     claim = cache.claim_name or names.child(recipe.name, "cache") if settings.sources.refs else None
     mode = access_mode({}, cache)
-    revision = freeze(settings, claim, [claim] if claim and mode == ONCE else [], {})
+    revision = freeze(settings, claim, [claim] if claim and mode == objects.ONCE else [], {})
     made = []
     if claim and not cache.claim_name:
-        size = objects.claim_size(revision, cache)
+        size = objects.claim_size(revision, cache, mode)
         made.append(
             objects.claim(recipe, claim, revision.gpu, size, mode, cache.storage_class_name)
         )

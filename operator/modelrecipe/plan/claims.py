@@ -9,9 +9,8 @@ from modelrecipe.api.worker import Cache
 from modelrecipe.plan.draft import Draft, Obstacle, Write
 from modelrecipe.plan.observed import annotation, created, is_leaving, label, name, owner, uid
 from modelrecipe.render import objects
+from modelrecipe.render.objects import MANY, ONCE
 from modelrecipe.render.revision import Revision
-
-MANY, ONCE = "ReadWriteMany", "ReadWriteOnce"
 
 # Provisioners whose volumes are always file systems that many nodes can mount.
 _SHARING = (
@@ -104,7 +103,7 @@ def ensure(draft: Draft, revision: Revision, cache: Cache) -> Json | Obstacle:
     claim = draft.observed.claim(revision.claim)
     if claim is None:
         mode = access_mode(draft.observed.classes, cache)
-        size = objects.claim_size(revision, cache)
+        size = objects.claim_size(revision, cache, mode)
         new = objects.claim(
             draft.recipe, revision.claim, revision.gpu, size, mode, cache.storage_class_name
         )
@@ -118,7 +117,8 @@ def ensure(draft: Draft, revision: Revision, cache: Cache) -> Json | Obstacle:
         )
         return Obstacle(Reason.CLAIM_TERMINATING, message, "Placing")
     if own:
-        _grow(draft, claim, objects.claim_size(revision, cache), bool(cache.size or revision.size))
+        size = objects.claim_size(revision, cache, MANY if is_shareable(claim) else ONCE)
+        _grow(draft, claim, size, bool(cache.size or revision.size))
     return claim
 
 

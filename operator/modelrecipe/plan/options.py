@@ -10,6 +10,7 @@ from modelrecipe.hub.facts import Answer, Facts, Ref
 from modelrecipe.plan import claims
 from modelrecipe.plan.draft import Draft, Obstacle
 from modelrecipe.plan.history import Entry, History
+from modelrecipe.render.objects import ONCE
 from modelrecipe.render.revision import revision_key
 from modelrecipe.render.worker import freeze
 from modelrecipe.resolve.candidates import Candidate, candidates
@@ -145,7 +146,7 @@ class Options:
         def is_single_node(name: str) -> bool:
             if claim := draft.observed.claim(name):
                 return not claims.is_shareable(claim)
-            return claims.access_mode(draft.observed.classes, cache) == claims.ONCE
+            return claims.access_mode(draft.observed.classes, cache) == ONCE
 
         single_node = [name for name in wanted if is_single_node(name)]
         option.entry = self._history.add(

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from modelrecipe.api import names
 from modelrecipe.api.base import Json
 from modelrecipe.api.reasons import Reason
-from modelrecipe.plan.observed import condition, created, is_leaving, moment
+from modelrecipe.plan.observed import condition, created, is_leaving, label, moment
 from modelrecipe.pods.order import Outcome
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -51,9 +51,10 @@ def placed_at(pod: Json) -> float:
 
 
 def main_container(pod: Json) -> Json:
-    own = (names.ENGINE_CONTAINER, names.DOWNLOAD_POOL, names.PULL_POOL)
+    pool = label(pod, names.POOL) or names.DOWNLOAD_POOL
+    wanted = names.ENGINE_CONTAINER if pool == names.WORKER_POOL else pool
     statuses = pod["status"].get("containerStatuses", ())
-    return next((status for status in statuses if status["name"] in own), {"state": {}})
+    return next((status for status in statuses if status["name"] == wanted), {"state": {}})
 
 
 def last_exit(container: Json) -> Json | None:

@@ -72,9 +72,10 @@ def latest_progress(log: str) -> Progress | None:
 
 
 def _has_succeeded(draft: Draft, job: Json) -> bool:
-    """The pod says so a second before its Job does."""
+    """The container says so before its Job does, which a mesh's sidecar can keep from ending."""
     pod = draft.observed.pod_of(job)
-    return bool(condition(job, "Complete") or (pod and pod["status"].get("phase") == "Succeeded"))
+    ended = pod and pods.main_container(pod)["state"].get("terminated")
+    return bool(condition(job, "Complete") or (ended and ended["exitCode"] == 0))
 
 
 def _run(draft: Draft, wanted: Json) -> Json | None:

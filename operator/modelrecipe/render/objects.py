@@ -14,6 +14,7 @@ from modelrecipe.resolve.candidates import Recipe
 SERVICE_PORT = 8000
 ENGINE_SERVICE_PORT = 8001
 COMPILE_CACHE_SIZE = 10 * GIB
+MANY, ONCE = "ReadWriteMany", "ReadWriteOnce"
 
 Strategy = Literal["surge", "replace", "clear"]
 STRATEGIES: dict[Strategy, Json] = {
@@ -29,9 +30,13 @@ def child(api_version: str, kind: str, recipe: Recipe, name: str, **metadata: Js
     return {"apiVersion": api_version, "kind": kind, "metadata": present(own | metadata)}
 
 
-def claim_size(revision: Revision, cache: Cache) -> str:
-    """Room for an update's weights beside the ones that serve."""
-    return str(cache.size or gibibytes(2 * (revision.size or UNKNOWN_SIZE) + COMPILE_CACHE_SIZE))
+def claim_size(revision: Revision, cache: Cache, mode: str) -> str:
+    """Room for an update's weights beside those that serve, and on ReadWriteMany for the other
+    targets' too, since a fallback shares the volume."""
+    own = {part.repo for part in revision.parts}
+    others = [known.facts.size or 0 for known in revision.known if known.repo not in own]
+    sizes = [revision.size or UNKNOWN_SIZE, *(others if mode == MANY else ())]
+    return str(cache.size or gibibytes(sum(sizes) + max(sizes) + COMPILE_CACHE_SIZE))
 
 
 def claim(

@@ -12,7 +12,7 @@ from modelrecipe.hardware.shape import mtp_layers, setting, text_config
 from modelrecipe.hub.facts import Facts
 from modelrecipe.resolve.sources import Sources
 
-_NEED_A_DRAFT = ("eagle3", "dflash", "draft")
+_NEED_A_DRAFT = ("eagle", "eagle3", "dflash", "draft")
 _SPECULATION = ("speculation",)
 
 
@@ -98,6 +98,8 @@ def unloaded_adapters(sources: Sources) -> Iterator[Finding]:
 def speculation_findings(drafting: Drafting, sources: Sources, engine: str) -> Iterator[Finding]:
     method, facts = drafting.method, sources.model.facts
     where = (*_SPECULATION, "model")
+    if (method, engine) == ("eagle", "sglang") and not sources.draft:
+        method = "mtp"  # SGLang's own name for it
     if sources.draft:
         if method == "ngram":
             yield error(Reason.DRAFT_MODEL, where, "ngram uses no draft model", "Remove it")

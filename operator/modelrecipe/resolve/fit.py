@@ -16,8 +16,19 @@ SAFE_UNIFIED_SHARE = 0.8
 UNINFORMED_UNIFIED_SHARE = 0.5
 
 _FRACTION = ("serving", "memoryFraction")
-# With one of these flags the engine holds something else than the checkpoint's bytes.
-_OTHER_WEIGHTS = {"cpu_offload_gb", "offload_group_size", "config", "kv_cache_memory_bytes"}
+# With one of these flags a GPU holds other amounts than the checkpoint's facts say.
+_BEYOND_THE_ARITHMETIC = {
+    "config",
+    "cpu_offload_gb",
+    "dcp_size",
+    "decode_context_parallel_size",
+    "hf_overrides",
+    "json_model_override_args",
+    "kv_cache_memory_bytes",
+    "offload_group_size",
+}
+# Vision and MTP weights are in the files, and may go unloaded.
+_UNLOADED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,7 @@ def estimate(engine: Engine, setup: Setup, values: Values, sources: Sources) -> 
         context=asked or context_limit(facts.config) or 0,
         mtp=setup.drafting is not None and setup.drafting.method == "mtp",
         stages=parallel.pipeline,
-        is_exact=not (requantized or narrowed or values.keys() & _OTHER_WEIGHTS),
+        is_exact=not (requantized or narrowed or values.keys() & _BEYOND_THE_ARITHMETIC),
     )
 
 
@@ -127,7 +138,7 @@ def fit_findings(fit: Fit, gpu: str, fraction: float, sequences: int | None) -> 
     )
     # The activations are an assumption, so they alone never refuse a recipe.
     least = fit.sequence(1) if fit.memory.shortens_context else sequence
-    sure = fit.is_exact and least > pool + fit.memory.overhead
+    sure = fit.is_exact and least > pool + max(fit.memory.overhead, _UNLOADED_SHARE * fit.weights)
     field = ("serving", "contextLength") if fit.longest(fraction) >= 1024 else ("model",)
     code = Reason.DOES_NOT_FIT if sure else Reason.TIGHT_FIT
     yield error_if(sure, code, field, message, _what_would_fit(fit, fraction))
