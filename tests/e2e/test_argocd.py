@@ -88,9 +88,13 @@ def test_f27_a_recipe_lives_in_git(bare_cluster, mirror, installation, tmp_path)
     commit()
     until("recipes", "Synced", "Healthy")
     site.ready(readyReplicas=2)
-    # One sync for each commit: anything of ours that looked out of sync would have healed.
-    started = [event for event in argo.list("Event") if event["reason"] == "OperationStarted"]
-    assert sum(event["involvedObject"]["name"] == "recipes" for event in started) == 3
+    # Only three commits and the scaling have changed the spec, and Argo CD tracks no child of ours.
+    assert site.get("ModelRecipe", "m")["metadata"]["generation"] == 4
+    tracked = argo.get("Application", "recipes")["status"]["resources"]
+    assert {(r["kind"], r["status"]) for r in tracked} == {
+        ("ConfigMap", "Synced"),
+        ("ModelRecipe", "Synced"),
+    }
 
     file.unlink()
     argo.commit()
