@@ -70,6 +70,8 @@ lock: $(READY)
 	$(LOCK) --universal pyproject.toml -o requirements/runtime.txt
 	$(LOCK) --universal pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
 	echo sglang==0.5.16 | $(LOCK) --prerelease allow - -o requirements/sglang.txt
+	echo aiperf==0.12.0 | $(LOCK) - -o requirements/aiperf.txt
+	printf 'sglang-router==0.3.2\nvllm-router==0.1.17' | $(LOCK) - -o requirements/routers.txt
 
 $(READY): pyproject.toml requirements/dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \

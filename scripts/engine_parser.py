@@ -42,6 +42,14 @@ def sglang_parser() -> tuple[argparse.ArgumentParser, dict[str, list[str]]]:
     return parser, {}
 
 
+def vllm_engine_flags() -> set[str]:
+    """The others are the API server's, which Dynamo does not run."""
+    from vllm.engine.arg_utils import AsyncEngineArgs
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    return set(AsyncEngineArgs.add_cli_args(FlexibleArgumentParser())._option_string_actions)
+
+
 def describe(action: argparse.Action, checked_later: dict[str, list[str]]) -> dict[str, Any]:
     entry: dict[str, Any] = {"dest": action.dest}
     if action.nargs is not None:
@@ -67,11 +75,15 @@ def main() -> None:
         for line in sys.stdin:
             parser.parse_args(json.loads(line))
         return
-    rows = [
-        f"{json.dumps(spelling)}: {json.dumps(describe(action, checked_later))}"
-        for spelling, action in sorted(parser._option_string_actions.items())
+    actions = parser._option_string_actions
+    of_the_engine = vllm_engine_flags() if engine == "vllm" else actions
+    entries = {
+        spelling: describe(action, checked_later)
+        | ({} if spelling in of_the_engine else {"server": True})
+        for spelling, action in sorted(actions.items())
         if action.dest != "help"
-    ]
+    }
+    rows = [f"{json.dumps(spelling)}: {json.dumps(entry)}" for spelling, entry in entries.items()]
     Path(sys.argv[3]).write_text("{\n" + ",\n".join(rows) + "\n}\n")
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import yaml
 
 from modelrecipe.api.base import Json
-from modelrecipe.api.crd import recipe_crd, recipe_schema, structural_schema
+from modelrecipe.api.crd import BENCHMARK, RECIPE, Resource
 from modelrecipe.api.installation import Installation
+from modelrecipe.api.schema import structural_schema
 from modelrecipe.hardware.table import GpuTable
 
 ROOT = Path(__file__).parent.parent
@@ -37,13 +38,13 @@ def _rows(schema: Json, prefix: str, skip: tuple[str, ...] = ()) -> Iterator[str
         yield f"| `{prefix}{name}` | {_type(field)} | {default} | {field['description']} |"
         if name == "targets":
             yield from _rows(field["items"], "targets[].", tuple(schema["properties"]))
-        elif name not in ("podDefaults", "cacheDefaults", "conditions"):
+        elif name not in ("podDefaults", "cacheDefaults", "conditions", "mean", "overall"):
             inner = field.get("items", field)
             yield from _rows(inner, f"{prefix}{name}{'[]' if 'items' in field else ''}.")
 
 
 def field_reference() -> str:
-    recipe = recipe_schema()["properties"]
+    recipe, benchmark = (resource.schema()["properties"] for resource in (RECIPE, BENCHMARK))
     head = "| field | type | default | meaning |\n|---|---|---|---|"
     gpus = (
         f"| `{gpu.name}` | {gpu.memory_mib or ''} | {gpu.capability or ''} | {gpu.arch} |"
@@ -52,12 +53,16 @@ def field_reference() -> str:
     )
     return "\n".join(
         [
-            f"<!-- {NOTICE} -->\n# Field reference\n\n## spec\n",
+            f"<!-- {NOTICE} -->\n# Field reference\n\n## ModelRecipe spec\n",
             "The fields from `model` to `pod` may also stand in a target.\n",
             head,
             *_rows(recipe["spec"], ""),
-            f"\n## status\n\n{head}",
+            f"\n## ModelRecipe status\n\n{head}",
             *_rows(recipe["status"], ""),
+            f"\n## RecipeBenchmark spec\n\n{head}",
+            *_rows(benchmark["spec"], ""),
+            f"\n## RecipeBenchmark status\n\n{head}",
+            *_rows(benchmark["status"], ""),
             f"\n## Installation settings\n\nThe file that `--config` names.\n\n{head}",
             *_rows(structural_schema(Installation), ""),
             "\n## The hardware table\n",
@@ -69,9 +74,9 @@ def field_reference() -> str:
     )
 
 
-def editor_schema() -> Json:
+def editor_schema(resource: Resource) -> Json:
     """The CRD's schema, closed to unknown fields as kubectl's validation is."""
-    return {"$schema": "http://json-schema.org/draft-07/schema#"} | _closed(recipe_schema())
+    return {"$schema": "http://json-schema.org/draft-07/schema#"} | _closed(resource.schema())
 
 
 def _closed(schema: Json) -> Json:
@@ -101,14 +106,18 @@ def values_schema() -> Json:
 
 
 def generated() -> dict[str, str]:
-    crd = yaml.safe_dump(json.loads(json.dumps(recipe_crd())), sort_keys=False, width=100)
-    return {
-        "crds/modelrecipe.dev_modelrecipes.yaml": f"# {NOTICE}\n{crd}",
-        "charts/modelrecipe/files/crds/modelrecipes.yaml": f"# {NOTICE}\n{crd}",
+    files = {
         "charts/modelrecipe/values.schema.json": json.dumps(values_schema(), indent=1) + "\n",
         "docs/fields.md": field_reference(),
-        "schemas/modelrecipe.json": json.dumps(editor_schema(), indent=1) + "\n",
     }
+    for resource in (RECIPE, BENCHMARK):
+        plain = json.loads(json.dumps(resource.definition()))
+        crd = f"# {NOTICE}\n{yaml.safe_dump(plain, sort_keys=False, width=100)}"
+        schema = json.dumps(editor_schema(resource), indent=1) + "\n"
+        files[f"crds/modelrecipe.dev_{resource.plural}.yaml"] = crd
+        files[f"charts/modelrecipe/files/crds/{resource.plural}.yaml"] = crd
+        files[f"schemas/{resource.kind.lower()}.json"] = schema
+    return files
 
 
 def install_manifest(helm: str | Path) -> dict[str, str]:

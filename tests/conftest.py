@@ -7,7 +7,7 @@ from standin.mirror import Mirror
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("quick")
-pytest.register_assert_rewrite("cluster", "e2e.chart", "e2e.site", "unit.support")
+pytest.register_assert_rewrite("cluster", "e2e.benchmarks", "e2e.chart", "e2e.site", "unit.support")
 
 
 def pytest_addoption(parser):

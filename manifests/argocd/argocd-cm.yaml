@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/part-of: argocd
 data:
-  resource.customizations.health.modelrecipe.dev_ModelRecipe: |
+  resource.customizations.health.modelrecipe.dev_ModelRecipe: &health |
     local status = obj.status
     if status == nil or status.conditions == nil
         or status.observedGeneration ~= obj.metadata.generation then
@@ -30,3 +30,4 @@ data:
       health = "Suspended"
     end
     return {status = health, message = message}
+  resource.customizations.health.modelrecipe.dev_RecipeBenchmark: *health

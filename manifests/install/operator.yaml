@@ -94,7 +94,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: What to serve, and how.
+            description: What is wanted.
             properties:
               adapters:
                 description: LoRA adapters to load.
@@ -1241,7 +1241,7 @@ spec:
         - spec
         type: object
         x-kubernetes-validations:
-        - message: a recipe's name starts with a letter and has 45 characters at most
+        - message: the name starts with a letter and has 45 characters at most
           rule: size(self.metadata.name) <= 45 && self.metadata.name.matches(r'^[a-z]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
     served: true
     storage: true
@@ -1250,6 +1250,690 @@ spec:
         labelSelectorPath: .status.selector
         specReplicasPath: .spec.replicas
         statusReplicasPath: .status.replicas
+      status: {}
+---
+# Source: modelrecipe/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: recipebenchmarks.modelrecipe.dev
+spec:
+  group: modelrecipe.dev
+  names:
+    kind: RecipeBenchmark
+    plural: recipebenchmarks
+    shortNames:
+    - rbench
+    singular: recipebenchmark
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.recipe
+      name: Recipe
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.progress
+      name: Cells
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Measures a ModelRecipe, or compares variants of it.
+        properties:
+          apiVersion:
+            description: modelrecipe.dev/v1alpha1
+            type: string
+          kind:
+            description: RecipeBenchmark
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What is wanted.
+            properties:
+              borrowGPU:
+                default: false
+                description: Pause the recipe's workers while scratch recipes run.
+                type: boolean
+              expect:
+                description: Figures that the recipe's current settings must reach.
+                items:
+                  properties:
+                    concurrency:
+                      description: Only at this concurrency.
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                    firstTokenMs:
+                      description: At most this median time to the first token.
+                      exclusiveMinimum: true
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                    gpu:
+                      description: Only on this GPU type.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?$
+                      type: string
+                    inputTokens:
+                      description: Only at this context.
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                    interTokenMs:
+                      description: At most this median time between tokens.
+                      exclusiveMinimum: true
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                    tokensPerGPU:
+                      description: At least this many tokens/s a GPU.
+                      exclusiveMinimum: true
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                    tokensPerUser:
+                      description: At least this many tokens/s a user.
+                      exclusiveMinimum: true
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                  type: object
+                maxItems: 64
+                type: array
+              maxGPUs:
+                description: 'GPUs that scratch recipes may hold at once. Default:
+                  one variant at a time.'
+                maximum: 4096
+                minimum: 1
+                type: integer
+              onRecipeChange:
+                default: MarkStale
+                description: What a finished benchmark does once its evidence is of
+                  other settings.
+                enum:
+                - MarkStale
+                - Measure
+                type: string
+              recipe:
+                description: A ModelRecipe of this namespace. Its spec is never changed.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              simulatedAcceptance:
+                description: Force this acceptance length, on scratch recipes. Their
+                  answers are then not valid.
+                maximum: 65
+                minimum: 1
+                type: number
+              sweep:
+                description: 'Variants to compare, each as a scratch recipe. Default:
+                  measure the running service.'
+                properties:
+                  depths:
+                    description: Values of speculation.tokens. Off is always among
+                      them.
+                    items:
+                      maximum: 64
+                      minimum: 0
+                      type: integer
+                    maxItems: 17
+                    type: array
+                  exhaustive:
+                    default: false
+                    description: Run every cell and repeat, even those that cannot
+                      win.
+                    type: boolean
+                  goal:
+                    default: tokensPerUser
+                    description: The speed that the verdict ranks by.
+                    enum:
+                    - tokensPerUser
+                    - tokensPerGPU
+                    type: string
+                  serving:
+                    additionalProperties:
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                    description: 'Values for any `serving` field, such as `tensorParallel:
+                      [1, 2]`.'
+                    type: object
+                type: object
+              tolerancePercent:
+                default: 10
+                description: How far a figure may fall short of `expect`.
+                maximum: 99
+                minimum: 0
+                type: number
+              workload:
+                description: The load.
+                properties:
+                  concurrency:
+                    description: Requests in flight. Default 1.
+                    items:
+                      maximum: 4096
+                      minimum: 1
+                      type: integer
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                  inputTokens:
+                    description: The contexts to measure, as prompt lengths. Default
+                      1024.
+                    items:
+                      maximum: 16777216
+                      minimum: 1
+                      type: integer
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                  mix:
+                    description: 'Each context''s share of your requests, for the
+                      best single setting. Default: equal.'
+                    items:
+                      exclusiveMinimum: true
+                      maximum: 1000000000
+                      minimum: 0
+                      type: number
+                    maxItems: 32
+                    type: array
+                  outputTokens:
+                    description: 'The length of each answer. Give the real one: short
+                      runs pick wrong winners. Default 512.'
+                    maximum: 16777216
+                    minimum: 2
+                    type: integer
+                  repeats:
+                    default: 3
+                    description: Runs a cell. A sweep repeats only where that may
+                      change the verdict.
+                    maximum: 10
+                    minimum: 1
+                    type: integer
+                  requests:
+                    description: 'Requests a run. Default: as many as fill `seconds`,
+                      or the whole trace.'
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                  seconds:
+                    default: 30
+                    description: About how long a synthetic run lasts. No request
+                      is cut short.
+                    maximum: 3600
+                    minimum: 1
+                    type: integer
+                  sharedPrefix:
+                    description: Prompts that start alike.
+                    properties:
+                      count:
+                        default: 1
+                        description: How many different prefixes there are.
+                        maximum: 4096
+                        minimum: 1
+                        type: integer
+                      percent:
+                        description: The part of each prompt that other requests share.
+                        maximum: 99
+                        minimum: 1
+                        type: integer
+                    required:
+                    - percent
+                    type: object
+                  trace:
+                    description: Replay this in place of synthetic prompts.
+                    properties:
+                      expectedFailures:
+                        default: 0
+                        description: Requests that must fail, such as those beyond
+                          the context.
+                        minimum: 0
+                        type: integer
+                      file:
+                        description: A mooncake trace, as pvc://claim/path.
+                        maxLength: 512
+                        pattern: ^pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)+$
+                        type: string
+                    required:
+                    - file
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: 'a trace has its own lengths: remove inputTokens, outputTokens,
+                    sharedPrefix and mix'
+                  rule: '!has(self.trace) || !(has(self.inputTokens) || has(self.outputTokens)
+                    || has(self.sharedPrefix) || has(self.mix))'
+                - message: mix needs one share for each of inputTokens
+                  rule: '!has(self.mix) || has(self.inputTokens) && size(self.mix)
+                    == size(self.inputTokens)'
+            required:
+            - recipe
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the operator saw.
+            properties:
+              aborted:
+                description: Why it ended early.
+                type: string
+              cells:
+                description: Each variant at each context and concurrency.
+                items:
+                  properties:
+                    concurrency:
+                      description: Requests in flight.
+                      type: integer
+                    failure:
+                      description: Why a run failed.
+                      type: string
+                    inputTokens:
+                      description: The context. Unset for a trace.
+                      type: integer
+                    load:
+                      description: Stands for the workload at this point, and for
+                        AIPerf's image.
+                      type: string
+                    mean:
+                      description: The mean over the runs.
+                      properties:
+                        acceptByPosition:
+                          description: Accepted over drafts, at each position. Only
+                            vLLM counts these.
+                          items:
+                            type: number
+                          type: array
+                        acceptLength:
+                          description: Tokens a step, the model's own included, by
+                            the engine's counters.
+                          type: number
+                        acceptRate:
+                          description: Accepted over drafted tokens.
+                          type: number
+                        cacheHitRate:
+                          description: Prompt tokens that came from the prefix cache.
+                          type: number
+                        firstTokenMs:
+                          description: Its median time_to_first_token.
+                          type: number
+                        interTokenMs:
+                          description: Its median inter_token_latency.
+                          type: number
+                        tokensPerGPU:
+                          description: AIPerf's output_token_throughput, over the
+                            GPUs.
+                          type: number
+                        tokensPerUser:
+                          description: Its mean output_token_throughput_per_user.
+                          type: number
+                      required:
+                      - tokensPerGPU
+                      - tokensPerUser
+                      - firstTokenMs
+                      - interTokenMs
+                      type: object
+                    message:
+                      description: Why it is not Measured, or what to know of it.
+                      type: string
+                    outputTokens:
+                      description: The length of each answer.
+                      type: integer
+                    runs:
+                      description: Each repeat.
+                      items:
+                        properties:
+                          acceptByPosition:
+                            description: Accepted over drafts, at each position. Only
+                              vLLM counts these.
+                            items:
+                              type: number
+                            type: array
+                          acceptLength:
+                            description: Tokens a step, the model's own included,
+                              by the engine's counters.
+                            type: number
+                          acceptRate:
+                            description: Accepted over drafted tokens.
+                            type: number
+                          cacheHitRate:
+                            description: Prompt tokens that came from the prefix cache.
+                            type: number
+                          drafts:
+                            description: Drafts counted. Unset where the engine showed
+                              no counters.
+                            type: integer
+                          failures:
+                            description: Requests that failed.
+                            type: integer
+                          firstTokenMs:
+                            description: Its median time_to_first_token.
+                            type: number
+                          interTokenMs:
+                            description: Its median inter_token_latency.
+                            type: number
+                          raw:
+                            description: The folder of AIPerf's own files, below status.rawOutput.
+                            type: string
+                          requests:
+                            description: Requests that passed.
+                            type: integer
+                          seconds:
+                            description: AIPerf's benchmark_duration.
+                            type: number
+                          tokensPerGPU:
+                            description: AIPerf's output_token_throughput, over the
+                              GPUs.
+                            type: number
+                          tokensPerUser:
+                            description: Its mean output_token_throughput_per_user.
+                            type: number
+                        required:
+                        - tokensPerGPU
+                        - tokensPerUser
+                        - firstTokenMs
+                        - interTokenMs
+                        - requests
+                        - failures
+                        - seconds
+                        - raw
+                        type: object
+                      type: array
+                    simulated:
+                      description: Acceptance was forced.
+                      type: boolean
+                    spreadPercent:
+                      description: The standard deviation of the goal's speed over
+                        the runs.
+                      type: number
+                    stale:
+                      description: It is of a variant or workload that the benchmark
+                        and its recipe no longer describe.
+                      type: boolean
+                    state:
+                      default: Untested
+                      description: What the figures are worth.
+                      enum:
+                      - Measured
+                      - SpeedOnly
+                      - Quarantined
+                      - Untested
+                      - Failed
+                      type: string
+                    variant:
+                      description: The variant's id.
+                      type: string
+                  required:
+                  - variant
+                  - load
+                  - concurrency
+                  type: object
+                type: array
+              conditions:
+                description: Ready holds once all is measured, is of today's settings,
+                  and meets `expect`.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      description: The cause and the next step.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it describes.
+                      type: integer
+                    reason:
+                      description: A stable word for the cause.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: Checked, Downloaded, Ready, PreferredTarget, Reconciling
+                        or Stalled.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  type: object
+                type: array
+              finishedAt:
+                description: When the last run ended.
+                type: string
+              handledRetry:
+                description: The last value of the annotation modelrecipe.dev/retry
+                  that was acted on.
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status describes.
+                type: integer
+              phase:
+                description: A summary for people. Programs should read the conditions.
+                enum:
+                - Waiting
+                - Running
+                - Complete
+                - Missed
+                - Stale
+                - Failed
+                type: string
+              progress:
+                description: Cells that are settled, of all.
+                type: string
+              rawOutput:
+                description: Where AIPerf's own files are kept, as pvc://claim/path.
+                type: string
+              variants:
+                description: The settings compared.
+                items:
+                  properties:
+                    checks:
+                      description: What the launcher made of its answers.
+                      enum:
+                      - Passed
+                      - Unchecked
+                      - Wrong
+                      type: string
+                    current:
+                      description: The recipe has these settings now.
+                      type: boolean
+                    depth:
+                      description: Tokens drafted a step.
+                      type: integer
+                    done:
+                      description: It needs no more runs.
+                      type: boolean
+                    failed:
+                      description: It did not start, or stopped.
+                      type: boolean
+                    id:
+                      description: A digest of the identity and of every setting that
+                        shapes the worker.
+                      type: string
+                    identity:
+                      description: What ran.
+                      properties:
+                        engine:
+                          description: The engine and its version.
+                          type: string
+                        gpu:
+                          description: The GPU type.
+                          type: string
+                        gpus:
+                          description: GPUs of all replicas. A replica on the CPU
+                            counts as one.
+                          type: integer
+                        image:
+                          description: The engine's image.
+                          type: string
+                        router:
+                          description: What spread the requests.
+                          type: string
+                        simulatedAcceptance:
+                          description: The forced acceptance length.
+                          type: number
+                        weights:
+                          description: Each model as REPOSITORY@COMMIT, or its pvc://
+                            path.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - weights
+                      - engine
+                      - image
+                      - gpu
+                      - gpus
+                      type: object
+                    label:
+                      description: Its name in reports.
+                      type: string
+                    message:
+                      description: The wrong answer, or why it did not run.
+                      type: string
+                    revision:
+                      description: The revision that ran.
+                      type: string
+                    serving:
+                      description: Its values of the swept fields.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - id
+                  - label
+                  - depth
+                  - identity
+                  type: object
+                type: array
+              verdict:
+                description: What a sweep found.
+                properties:
+                  byLoad:
+                    description: The best variant at each context and concurrency.
+                    items:
+                      properties:
+                        beatsCurrent:
+                          description: 'False: no real difference.'
+                          type: boolean
+                        beatsOff:
+                          description: 'False: no real difference.'
+                          type: boolean
+                        concurrency:
+                          description: Requests in flight.
+                          type: integer
+                        depth:
+                          description: Its depth.
+                          type: integer
+                        inputTokens:
+                          description: The context.
+                          type: integer
+                        label:
+                          description: Its name.
+                          type: string
+                        overCurrentPercent:
+                          description: Its gain over the recipe's current settings.
+                          type: number
+                        overOffPercent:
+                          description: Its gain over the same settings without speculation.
+                          type: number
+                        speed:
+                          description: Tokens/s, by the goal.
+                          type: number
+                        variant:
+                          description: The fastest variant's id.
+                          type: string
+                      required:
+                      - variant
+                      - label
+                      - depth
+                      - speed
+                      type: object
+                    type: array
+                  overall:
+                    description: The best single variant for the mix.
+                    properties:
+                      beatsCurrent:
+                        description: 'False: no real difference.'
+                        type: boolean
+                      beatsOff:
+                        description: 'False: no real difference.'
+                        type: boolean
+                      concurrency:
+                        description: Requests in flight.
+                        type: integer
+                      depth:
+                        description: Its depth.
+                        type: integer
+                      inputTokens:
+                        description: The context.
+                        type: integer
+                      label:
+                        description: Its name.
+                        type: string
+                      overCurrentPercent:
+                        description: Its gain over the recipe's current settings.
+                        type: number
+                      overOffPercent:
+                        description: Its gain over the same settings without speculation.
+                        type: number
+                      speed:
+                        description: Tokens/s, by the goal.
+                        type: number
+                      variant:
+                        description: The fastest variant's id.
+                        type: string
+                    required:
+                    - variant
+                    - label
+                    - depth
+                    - speed
+                    type: object
+                  simulated:
+                    description: Acceptance was forced.
+                    type: boolean
+                  summary:
+                    description: One sentence.
+                    type: string
+                required:
+                - summary
+                - byLoad
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: the name starts with a letter and has 45 characters at most
+          rule: size(self.metadata.name) <= 45 && self.metadata.name.matches(r'^[a-z]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+    served: true
+    storage: true
+    subresources:
       status: {}
 
 ---
@@ -1288,10 +1972,22 @@ rules:
     - get
     - list
     - watch
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - modelrecipe.dev
+    resources:
+    - recipebenchmarks
+    verbs:
+    - get
+    - list
+    - watch
   - apiGroups:
     - modelrecipe.dev
     resources:
     - modelrecipes/status
+    - recipebenchmarks/status
     verbs:
     - patch
   - apiGroups:
@@ -1373,7 +2069,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [modelrecipe.dev]
-    resources: [modelrecipes, modelrecipes/status, modelrecipes/scale]
+    resources: [modelrecipes, modelrecipes/status, modelrecipes/scale, recipebenchmarks, recipebenchmarks/status]
     verbs: [get, list, watch]
 ---
 # Source: modelrecipe/templates/user-roles.yaml
@@ -1385,7 +2081,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [modelrecipe.dev]
-    resources: [modelrecipes, modelrecipes/scale]
+    resources: [modelrecipes, modelrecipes/scale, recipebenchmarks]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 
 ---

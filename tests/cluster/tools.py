@@ -25,6 +25,7 @@ PROGRAMS = (
     "kubernetes-kind",
     "kubernetes-server 1.34.*",
     "libnuma",
+    "nginx",
     "openssl",
     "prometheus",
     "redis-server",
@@ -66,29 +67,51 @@ def _once(name, recipe, install):
     return folder
 
 
-def programs():
-    """The folder with Kubernetes and its companions, from conda-forge."""
-
+def _conda(name, packages):
     async def install(folder):
         import rattler
 
         machine = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], PROGRAMS, virtual_packages=machine)
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
         await rattler.install(records, folder, show_progress=False)
 
-    return _once("programs", PROGRAMS, lambda folder: asyncio.run(install(folder)))
+    return _once(name, packages, lambda folder: asyncio.run(install(folder)))
+
+
+def programs():
+    """The folder with Kubernetes and its companions, from conda-forge."""
+    return _conda("programs", PROGRAMS)
+
+
+def browser():
+    return _conda("browser", ("alsa-lib", "firefox", "geckodriver", "gtk3"))
+
+
+def _pinned(name, *options, finish=lambda folder: None):
+    """A Python environment with the packages of requirements/NAME.txt."""
+    pins, uv = ROOT / f"requirements/{name}.txt", find_uv_bin()
+
+    def install(folder):
+        subprocess.run([uv, "venv", "-q", "--python", sys.executable, folder], check=True)
+        command = [uv, "pip", "install", "-q", "-p", folder, "--no-deps", "-r", pins, *options]
+        subprocess.run(command, check=True)
+        finish(folder)
+
+    return _once(name, (pins.read_text(), sys.base_prefix), install)
+
+
+def aiperf():
+    return _pinned("aiperf", "--compile-bytecode")
+
+
+def routers():
+    return _pinned("routers", "--compile-bytecode")
 
 
 def sglang():
     """The environment of the makers' SGLang wheel. It takes 9 GB."""
-    pins = ROOT / "requirements/sglang.txt"
 
-    def install(folder):
-        uv = find_uv_bin()
-        subprocess.run([uv, "venv", "-q", "--python", sys.executable, folder], check=True)
-        subprocess.run(
-            [uv, "pip", "install", "-q", "-p", folder, "--no-deps", "-r", pins], check=True
-        )
+    def finish(folder):
         (packages,) = folder.glob("lib/python*/site-packages")
         # On a CPU, SGLang imports this kernel of vLLM's but does not call it.
         (packages / "vllm").mkdir()
@@ -100,7 +123,7 @@ def sglang():
         warm_up = [folder / "bin/python", "-c", "import sglang.srt.entrypoints.http_server"]
         subprocess.run(warm_up, capture_output=True)
 
-    return _once("sglang", (pins.read_text(), sys.base_prefix), install)
+    return _pinned("sglang", finish=finish)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ import pytest
 
 from cluster.local import LocalCluster
 from e2e.chart import ChartOperator
-from e2e.site import Site
+from e2e.site import STAND_IN, Site
+from modelrecipe.bench.job import AIPERF_IMAGE
 from standin import models
 
 
@@ -27,7 +28,19 @@ def kubeconfig(request):
 @pytest.fixture(scope="session")
 def installation(mirror):
     models.publish_catalogue(mirror)
-    return {"hub": {"endpoint": mirror.url}, "autoscalerGrace": "2s"}
+    quick = {"autoscalerGrace": "2s", "registries": {AIPERF_IMAGE: STAND_IN}}
+    return {"hub": {"endpoint": mirror.url}, **quick}
+
+
+@pytest.fixture(scope="session")
+def files():
+    """Those of the real SmolLM2."""
+    return models.smollm2()
+
+
+@pytest.fixture
+def tokenizer(files):
+    return {name: content for name, content in files.items() if name.startswith("tokenizer")}
 
 
 @pytest.fixture
@@ -65,7 +78,7 @@ def site(kubeconfig, mirror, operator):
     site.pose_as("B200", count=2)
     site.eventually(lambda: site.get("ServiceAccount", "default"))
     yield site
-    for kind in ("ModelRecipe", "Deployment", "ReplicaSet", "Job"):
+    for kind in ("RecipeBenchmark", "ModelRecipe", "Deployment", "ReplicaSet", "Job"):
         site.http.delete(site.path(kind))
     site.http.delete(site.path("Pod"), params={"gracePeriodSeconds": 0})
     site.delete("Namespace", site.namespace)

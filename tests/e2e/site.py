@@ -95,7 +95,8 @@ class Site(Api):
         return eventually(check, seconds, self.describe)
 
     def describe(self):
-        statuses = yaml.safe_dump([recipe["status"] for recipe in self.list("ModelRecipe")[:3]])
+        ours = [*self.list("RecipeBenchmark")[:2], *self.list("ModelRecipe")[:3]]
+        statuses = yaml.safe_dump([resource["status"] for resource in ours])
         listing = self.kubectl("get", "pods,jobs,pvc,deployments,events", "-o", "wide").stdout
         logs = [self.log(pod["metadata"]["name"], tailLines=12) for pod in self.list("Pod")[:4]]
         return "\n".join([statuses, listing, *logs, self.operator.tail(15)])

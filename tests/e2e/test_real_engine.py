@@ -4,21 +4,19 @@ import json
 import os
 import random
 import subprocess
-from pathlib import Path
 
-import huggingface_hub
 import psutil
 import pytest
 import yaml
 
 from cluster import tools
 from cluster.api import eventually
+from e2e.benchmarks import measure, until
 from e2e.load import streaming_load
 from e2e.site import catalogue
 
 pytestmark = [pytest.mark.xdist_group("real-engine"), pytest.mark.timeout(900)]
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = "What is the capital of France?"
 SPEC = yaml.safe_load(catalogue("smollm2-cpu").read_text())["spec"]
 SPEC["env"] = {"OMP_NUM_THREADS": 1}  # other tests share the machine
@@ -61,16 +59,6 @@ def test_make_demo_ends_in_the_models_answer_and_leaves_nothing_running():
     eventually(lambda: not children_of_the_demo(), seconds=10)
 
 
-@pytest.fixture
-def files():
-    folder = Path(
-        huggingface_hub.snapshot_download(
-            MODEL, allow_patterns=["*.json", "*.txt", "*.safetensors"]
-        )
-    )
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-
-
 def test_no_route_works_without_the_api_key_and_no_log_holds_it(site, files):
     site.publish(files=files)
     site.secret("key", API_KEY="sk-verysecret")
@@ -99,3 +87,46 @@ def test_scrambled_weights_are_rolled_back_and_no_client_sees_garbage(site, file
         status = site.until("WrongAnswer", seconds=500, phase="RolledBack", revision=good)
     assert "known answers" in status["message"]
     assert set(answers) == {"The capital of France is Paris."}
+
+
+def test_aiperf_measures_it_and_the_figures_are_aiperfs_own(site, files, reinstall):
+    reinstall(registries={})
+    site.publish(files=files)
+    site.secret("key", API_KEY="sk-verysecret")
+    guarded = {"apiKeySecret": {"name": "key"}, "serving": {"contextLength": 2048}}
+    site.apply(**SPEC | {"model": site.model} | guarded)
+    site.claim("traces")
+    lines = [
+        {"input_length": length, "output_length": 4, "hash_ids": list(blocks)}
+        for length, blocks in [(60, [1]), (3072, range(2, 8))] * 2 + [(60, [1])]
+    ]
+    saved = "\ufeff" + "".join(json.dumps(line) + "\r\n" for line in lines) + "\r\n"
+    site.on_volume(f"P('t.jsonl').write_bytes({saved.encode()!r})", "traces")
+    site.until("Serving", seconds=400)
+
+    synthetic = {"inputTokens": [48], "outputTokens": 6, "concurrency": [2], "requests": 4}
+    measure(site, "synthetic", workload=synthetic | {"sharedPrefix": {"percent": 50}})
+    measure(
+        site, "trace", workload={"trace": {"file": "pvc://traces/t.jsonl", "expectedFailures": 2}}
+    )
+    for name, counts in (("synthetic", (4, 0)), ("trace", (3, 2))):
+        status = until(site, "Measured", name, seconds=400)
+        ((run,),) = (cell["runs"] for cell in status["cells"])
+        folder = f"{status['rawOutput'].removeprefix('pvc://m-cache/')}/{run['raw']}"
+        raw = json.loads(
+            site.on_volume(f"print(P('{folder}/profile_export_aiperf.json').read_text())")
+        )
+        assert run["tokensPerGPU"] == raw["output_token_throughput"]["avg"] > 0
+        assert run["tokensPerUser"] == raw["output_token_throughput_per_user"]["avg"]
+        assert run["firstTokenMs"] == raw["time_to_first_token"]["p50"]
+        assert run["interTokenMs"] == raw["inter_token_latency"]["p50"]
+        assert (run["requests"], run["failures"]) == counts
+        assert (
+            run["drafts"] == 0
+            and run["cacheHitRate"] > 0
+            and status["cells"][0]["state"] == "Measured"
+        )
+        assert "warm-up" in site.on_volume(f"print(os.listdir('{folder}/..'))")
+    kept = "P('modelrecipe/benchmarks').rglob('*.*')"
+    leaks = f"print([p for p in {kept} if b'verysecret' in p.read_bytes()])"
+    assert site.on_volume(leaks) == "[]"

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+from pathlib import Path
 
 from modelrecipe.hub.facts import AdapterFacts, Facts, Ref
 
@@ -63,6 +64,7 @@ LIGHTNING = "nvidia/NVIDIA-Nemotron-3.5-Lightning-30B-A3B-NVFP4"
 MACARON = "mindlab-research/Macaron-V1-Tall"
 INT8 = "nameistoken/Qwen3.6-35B-A3B-Quark-W8A8-INT8"
 INT8_COMMIT = "cced56592e8c8935f8220836b4baa04dfd389118"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LORAS = [f"loras/L{number}" for number in range(4)]
 
 # Repository: config, quantization and roughly the real bytes of weights.
@@ -74,7 +76,7 @@ CATALOGUE = {
     MACARON: (QWEN, None, 72e9),
     INT8: (QWEN, "quark", 38e9),
     "abhinand/Qwen3.6-35B-A3B-int4-AutoRound": (QWEN, "auto-round", 20.5e9),
-    "HuggingFaceTB/SmolLM2-135M-Instruct": (LLAMA, None, 0.27e9),
+    SMOLLM2: (LLAMA, None, 0.27e9),
 }
 
 
@@ -126,6 +128,14 @@ def checkpoint(
         documents[f"{folder}/adapter_config.json"] = {"r": 64, "target_modules": EXPERTS}
         files[f"{folder}/adapter_model.safetensors"] = safetensors(["lora"], seed=folder)
     return files | {name: json.dumps(content).encode() for name, content in documents.items()}
+
+
+def smollm2():
+    import huggingface_hub
+
+    wanted = ["*.json", "*.txt", "*.safetensors"]
+    folder = huggingface_hub.snapshot_download(SMOLLM2, allow_patterns=wanted)
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
 
 
 def shard_name(number, shards=2):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cluster import tools
 from cluster.node.sandbox import expand
 from modelrecipe.api.base import GIB
-from modelrecipe.api.crd import recipe_schema
+from modelrecipe.api.crd import BENCHMARK, RECIPE
 from modelrecipe.api.pod import Pod
 from modelrecipe.api.worker import Cache
 from modelrecipe.hub.facts import Ref
@@ -176,4 +176,5 @@ def test_every_field_is_described():
             yield from [] if "description" in field else [name]
             yield from undescribed(field.get("items", field))
 
-    assert list(undescribed(recipe_schema())) == ["metadata"]
+    for resource_type in (RECIPE, BENCHMARK):
+        assert list(undescribed(resource_type.schema())) == ["metadata"]

@@ -6,15 +6,17 @@ cluster:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 recipes:
-  - {apiGroups: [modelrecipe.dev], resources: [modelrecipes], verbs: [get, list, watch]}
-  - {apiGroups: [modelrecipe.dev], resources: [modelrecipes/status], verbs: [patch]}
+  # It writes only the scratch recipes of benchmarks.
+  - {apiGroups: [modelrecipe.dev], resources: [modelrecipes], verbs: &own [get, list, watch, create, patch, delete]}
+  - {apiGroups: [modelrecipe.dev], resources: [recipebenchmarks], verbs: [get, list, watch]}
+  - {apiGroups: [modelrecipe.dev], resources: [modelrecipes/status, recipebenchmarks/status], verbs: [patch]}
   - {apiGroups: [""], resources: [secrets, pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [list, create]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
   # The operator deletes no claim, but setting an owner (cache.retain: false) takes that right.
   - apiGroups: [""]
     resources: [configmaps, persistentvolumeclaims, services]
-    verbs: &own [get, list, watch, create, patch, delete]
+    verbs: *own
   - {apiGroups: [apps], resources: [controllerrevisions, deployments], verbs: *own}
   - {apiGroups: [batch], resources: [jobs], verbs: *own}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *own}

@@ -13,6 +13,8 @@ VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 KIND = "ModelRecipe"
 PLURAL = "modelrecipes"
+BENCHMARK_KIND = "RecipeBenchmark"
+BENCHMARK_PLURAL = "recipebenchmarks"
 
 GIB = 2**30
 

@@ -55,8 +55,12 @@ class Installation(Model):
     cache_defaults: Cache = Field(default_factory=Cache)
     """Defaults for every recipe's `cache`."""
     registries: dict[str, str] = Field(default_factory=dict)
-    """Prefixes of engine images to replace, such as `vllm/: mirror.example/vllm/`."""
+    """Prefixes of other makers' images to replace, such as `vllm/: mirror.example/vllm/`."""
     allow_privileged_pods: bool = False
     """Let recipes use host paths, host ports, added capabilities and privileged containers."""
     namespaces: list[ObjectName] = Field(default_factory=list)
     """The namespaces to serve. Default: all."""
+
+    def mirrored(self, image: str) -> str:
+        prefix = max(filter(image.startswith, self.registries), key=len, default=None)
+        return image if prefix is None else self.registries[prefix] + image.removeprefix(prefix)

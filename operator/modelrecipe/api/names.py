@@ -10,7 +10,7 @@ from modelrecipe.api.base import DNS_LABEL, GROUP
 # The longest suffix, `-download-` and a digest, must still fit 63 characters.
 MAX_NAME = 45
 NAME_PATTERN = rf"^[a-z]([-a-z0-9]*[a-z0-9])?(\.{DNS_LABEL})*$"
-NAME_RULE = f"a recipe's name starts with a letter and has {MAX_NAME} characters at most"
+NAME_RULE = f"the name starts with a letter and has {MAX_NAME} characters at most"
 
 RECIPE = f"{GROUP}/recipe"
 POOL = f"{GROUP}/pool"
@@ -23,11 +23,22 @@ RETRY = f"{GROUP}/retry"
 APPLIED = f"{GROUP}/applied"
 RECORD = f"{GROUP}/record"
 WEIGHTS = f"{GROUP}/weights"
+BENCHMARK = f"{GROUP}/benchmark"
+BORROWS = f"{GROUP}/borrows-from"
+STEP = f"{GROUP}/step"
+SIMULATED = f"{GROUP}/simulated-acceptance"
 
 WORKER_POOL = "worker"
 DOWNLOAD_POOL = "download"
 PULL_POOL = "pull"
+LOAD_POOL = "aiperf"
 ENGINE_CONTAINER = "engine"
+
+
+def is_valid(name: object) -> bool:
+    return (
+        isinstance(name, str) and len(name) <= MAX_NAME and bool(re.fullmatch(NAME_PATTERN, name))
+    )
 
 
 def digest(*values: Any) -> str:

@@ -105,3 +105,13 @@ class Reason(StrEnum):
     SCALED_TO_ZERO = auto()
     FIRST_CHOICE = auto()
     FALLBACK = auto()
+    LENT = auto()
+
+    # Benchmarks
+    AWAITING_RECIPE = auto()
+    QUEUED = auto()
+    MEASURING = auto()
+    MEASURED = auto()
+    RUN_FAILED = auto()
+    EXPECTATION_MISSED = auto()
+    STALE = auto()

@@ -8,9 +8,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from modelrecipe.api.base import Model
-from modelrecipe.api.crd import structural_schema
 from modelrecipe.api.findings import Finding, Path, error
 from modelrecipe.api.reasons import Reason
+from modelrecipe.api.schema import structural_schema
 
 M = TypeVar("M", bound=Model)
 
@@ -19,6 +19,7 @@ _EXAMPLES = {
     "engineVersion": "a full version such as 0.27.1",
     "placementTimeout": "a time such as 15m",
     "startupTimeout": "a time such as 2h or 1h30m",
+    "file": "pvc://CLAIM/PATH",
 }
 
 
@@ -53,7 +54,7 @@ def _finding(problem: ErrorDetails, schema: Any, root: Path) -> Finding:
         fix = f"Did you mean {match}" if match else f"Use one of {', '.join(siblings)}"
         return error(Reason.UNKNOWN_FIELD, root + path, "no such field", fix)
     message = problem["msg"].removeprefix("Value error, ")
-    fix = "See `kubectl explain modelrecipe.spec`"
+    fix = "See docs/fields.md, or `kubectl explain`"
     if kind == "string_type" and isinstance(given, int | float):
         message, fix = f"YAML reads this as {given!r}, not as text", "Put it in quotes"
     elif kind == "string_pattern_mismatch":

@@ -25,13 +25,11 @@ VOLUME_SCHEME = "pvc://"
 _SEGMENT = r"[A-Za-z0-9_][-A-Za-z0-9_.+@=]*"
 _REPOSITORY = r"([A-Za-z0-9_][-A-Za-z0-9_.]*/)?[A-Za-z0-9_][-A-Za-z0-9_.]*"
 
+_CLAIM = rf"{VOLUME_SCHEME}{DNS_LABEL}(\.{DNS_LABEL})*"
 Source = Annotated[
-    str,
-    Field(
-        pattern=rf"^({_REPOSITORY}|{VOLUME_SCHEME}{DNS_LABEL}(\.{DNS_LABEL})*(/{_SEGMENT})*/?)$",
-        max_length=512,
-    ),
+    str, Field(pattern=rf"^({_REPOSITORY}|{_CLAIM}(/{_SEGMENT})*/?)$", max_length=512)
 ]
+VolumePath = Annotated[str, Field(pattern=rf"^{_CLAIM}(/{_SEGMENT})+$", max_length=512)]
 Revision = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][-A-Za-z0-9_./+]*$", max_length=255)]
 EngineVersion = Annotated[str, Field(pattern=r"^v?[0-9]+\.[0-9]+\.[0-9]+[-.\w]*$", max_length=64)]
 

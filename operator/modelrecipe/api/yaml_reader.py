@@ -52,7 +52,8 @@ class Document:
         )
 
 
-def _plain(text: str) -> Any:
+def plain(text: str) -> Any:
+    """An unquoted value."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789" or len(text) > 70:
@@ -85,7 +86,7 @@ def _value(events: Iterator[Any], event: Any, path: Path, document: Document) ->
     if document.size > MAX_VALUES:
         raise YamlError(line, f"the document, aliases expanded, holds over {MAX_VALUES} values")
     if isinstance(event, yaml.ScalarEvent):
-        value = _plain(event.value) if event.implicit[0] else event.value
+        value = plain(event.value) if event.implicit[0] else event.value
         if document.whole_floats and isinstance(value, float) and value.is_integer():
             value = int(value)
         if str(value).lower() != event.value.lower():

@@ -5,14 +5,12 @@ import uuid
 from contextlib import suppress
 
 from pydantic import ValidationError
-from rich.console import Console
-from rich.table import Table
 
 from modelrecipe.api import names
 from modelrecipe.api.base import KIND, Json, readable
 from modelrecipe.api.installation import Installation
 from modelrecipe.cli.cluster import Cluster
-from modelrecipe.cli.output import Fault, harmless, print_json, say
+from modelrecipe.cli.output import Fault, print_json, print_table, say
 from modelrecipe.control.kube import KINDS
 from modelrecipe.hub import layout
 from modelrecipe.plan import pods
@@ -35,15 +33,15 @@ async def _revisions(cluster: Cluster) -> list[tuple[str, Revision]]:
     return [(label(s, names.RECIPE) or "", Revision.unpack(s)) for s in stored]
 
 
+def _text(value: object) -> str:
+    return " ".join(value) if isinstance(value, list) else str(value or "")
+
+
 def _show(rows: list[Json], as_json: bool) -> None:
     if as_json:
         print_json(rows)
     elif rows:
-        table = Table(*(key.upper() for key in rows[0]), box=None, pad_edge=False)
-        for row in rows:
-            cells = (" ".join(v) if isinstance(v, list) else str(v or "") for v in row.values())
-            table.add_row(*map(harmless, cells))
-        Console(markup=False, width=1000).print(table)
+        print_table([{key: _text(value) for key, value in row.items()} for row in rows])
     else:
         say("Nothing is cached.")
 

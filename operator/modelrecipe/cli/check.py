@@ -24,4 +24,4 @@ def run(
     summary += " Offline, so checkpoints and their fit are unchecked." if offline else ""
     if errors:
         raise Fault(summary)
-    say(summary if recipes else f"No ModelRecipe in {', '.join(files)}.")
+    say(summary if written else f"No ModelRecipe in {', '.join(files)}.")

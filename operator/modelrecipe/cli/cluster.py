@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 import aiohttp
 from kubernetes.aio import config
@@ -15,6 +16,7 @@ from modelrecipe.cli.output import Fault
 from modelrecipe.control.kube import ApiError, ConnectionFailure, Kube, connect
 from modelrecipe.plan.observed import name
 
+T = TypeVar("T")
 _DATA_CHANNEL = b"\0"
 
 
@@ -88,14 +90,14 @@ def _default_namespace(context: str | None) -> str:
 
 
 def within(
-    namespace: str | None, context: str | None, work: Callable[[Cluster], Awaitable[None]]
-) -> None:
-    async def run() -> None:
+    namespace: str | None, context: str | None, work: Callable[[Cluster], Awaitable[T]]
+) -> T:
+    async def run() -> T:
         async with connect(context=context) as kube:
-            await work(Cluster(kube, namespace or _default_namespace(context)))
+            return await work(Cluster(kube, namespace or _default_namespace(context)))
 
     try:
-        asyncio.run(run())
+        return asyncio.run(run())
     except ApiError as refusal:
         raise Fault(f"The cluster answered: {refusal.message}") from None
     except ConnectionFailure as failure:

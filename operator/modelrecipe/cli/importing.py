@@ -1,8 +1,6 @@
 """`modelrecipe import`."""
 
-import re
-
-from modelrecipe.api.names import MAX_NAME, NAME_PATTERN, NAME_RULE
+from modelrecipe.api import names
 from modelrecipe.api.reasons import Reason
 from modelrecipe.cli.files import content_of
 from modelrecipe.cli.output import Fault, Usage, say
@@ -12,8 +10,8 @@ from modelrecipe.importers.launch import Choices, Refusal
 
 
 def run(files: list[str], name: str | None, choices: Choices) -> None:
-    if name and not (re.fullmatch(NAME_PATTERN, name) and len(name) <= MAX_NAME):
-        raise Usage(f"--name: {NAME_RULE}.")
+    if name and not names.is_valid(name):
+        raise Usage(f"--name: {names.NAME_RULE}.")
     found, file = [], ""
     try:
         for file in files:

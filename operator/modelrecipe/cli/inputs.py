@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from modelrecipe.api import yaml_reader
-from modelrecipe.api.base import API_VERSION, GROUP, KIND, Json
+from modelrecipe.api import names, yaml_reader
+from modelrecipe.api.base import API_VERSION, BENCHMARK_KIND, GROUP, KIND, Json, Model
 from modelrecipe.api.findings import Finding, Path, error, warning
 from modelrecipe.api.installation import Installation
-from modelrecipe.api.names import MAX_NAME, NAME_PATTERN, NAME_RULE
 from modelrecipe.api.reasons import Reason
 from modelrecipe.api.recipe import Spec
 from modelrecipe.api.validation import validate
@@ -26,7 +25,7 @@ _UNTYPED = ("args", "env", "options")
 
 @dataclass
 class Written:
-    """One recipe in a file; or the file's own error, with no recipe."""
+    """One resource in a file, or the file's own error. Only a valid ModelRecipe has `recipe`."""
 
     file: str
     document: Document
@@ -50,7 +49,7 @@ def read_recipes(file: str) -> list[Written]:
         fix = "Indent with spaces, not tabs" if has_tab else "Correct the YAML"
         finding = error(Reason.INVALID_YAML, (), str(invalid), fix)
         found.append(Written(file, Document(lines={(): invalid.line}), findings=[finding]))
-    if KIND.encode() in content and not (found and all(written.recipe for written in found)):
+    if KIND.encode() in content and not (found and all(w.recipe or not w.findings for w in found)):
         found += _pasted_spaces(file, content)
     return found
 
@@ -83,7 +82,8 @@ def _recipes(file: str, document: Document) -> Iterator[Written]:
 
 def _recipe(written: Written, obj: Json) -> Written:
     findings, root = written.findings, written.root
-    for key, expected in (("apiVersion", API_VERSION), ("kind", KIND)):
+    kind = BENCHMARK_KIND if "bench" in str(obj.get("kind")).lower() else KIND
+    for key, expected in (("apiVersion", API_VERSION), ("kind", kind)):
         if obj.get(key) != expected:
             message = f"{obj.get(key)!a} is not known"
             findings.append(error(Reason.INVALID_FIELD, (key,), message, f"Write {expected}"))
@@ -93,18 +93,26 @@ def _recipe(written: Written, obj: Json) -> Written:
         )
     metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
     name, namespace = metadata.get("name"), metadata.get("namespace")
-    if not (isinstance(name, str) and len(name) <= MAX_NAME and re.fullmatch(NAME_PATTERN, name)):
+    if not names.is_valid(name):
         fix = "Use lower-case letters, digits, dashes and dots"
-        findings.append(error(Reason.INVALID_FIELD, ("metadata", "name"), NAME_RULE, fix))
+        findings.append(error(Reason.INVALID_FIELD, ("metadata", "name"), names.NAME_RULE, fix))
     for path in (p[len(root) :] for p in written.document.repeated if p[: len(root)] == root):
         findings.append(error(Reason.INVALID_YAML, path, "this key stands twice", "Keep one"))
-    spec = validate(Spec, _without_nulls(obj.get("spec")), ("spec",))
+    spec = validate(_spec_of(kind), _without_nulls(obj.get("spec")), ("spec",))
     if isinstance(spec, list):
         findings += spec
-    elif not findings:
+    elif isinstance(spec, Spec) and not findings:
         written.recipe = Recipe(str(name), str(namespace) if namespace else None, spec)
         findings += _surprises(written.document, root)
     return written
+
+
+def _spec_of(kind: str) -> type[Model]:
+    if kind == KIND:
+        return Spec
+    from modelrecipe.api.benchmark import BenchmarkSpec  # most files hold none
+
+    return BenchmarkSpec
 
 
 def _without_nulls(value: Any, key: str = "") -> Any:

@@ -1,38 +1,23 @@
 """The commands and their options. Each imports its code late, so that all start quickly."""
 
 import sys
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from modelrecipe.cli import measuring
+from modelrecipe.cli.options import Config, Context, Format, Gpu, Name, Namespace, Offline, Output
 from modelrecipe.cli.output import Fault, say
 
 app = typer.Typer(
-    help="Check, serve and prove LLM recipes on Kubernetes.",
+    help="Check, serve, prove and measure LLM recipes on Kubernetes.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
-Name = Annotated[str, Argument(help="The recipe's name.")]
-Output = Annotated[Format, Option("--output", "-o", help="The report's format.")]
-Gpu = Annotated[str | None, Option(help="Only for this GPU type.")]
-Offline = Annotated[bool, Option("--offline", help="Do not ask the Hub.")]
-Config = Annotated[
-    str | None, Option(envvar="MODELRECIPE_CONFIG", help="The installation's settings, as YAML.")
-]
-Namespace = Annotated[str | None, Option("--namespace", "-n", help="Default: the context's.")]
-Context = Annotated[str | None, Option(help="A context of the kubeconfig.")]
 
 
 @app.command()
@@ -159,6 +144,10 @@ def cache(
         within(namespace, context, lambda cluster: survey(cluster, claim, prune, image, as_json))
     else:
         within(namespace, context, lambda cluster: list_claims(cluster, prune, as_json))
+
+
+for command in (measuring.bench, measuring.tune, measuring.report):
+    app.command()(command)
 
 
 @app.command()

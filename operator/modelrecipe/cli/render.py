@@ -69,7 +69,7 @@ def run(
     config: str | None,
 ) -> None:
     installation, made, failed = read_installation(config), [], False
-    written = read_recipes(file)
+    written = [found for found in read_recipes(file) if found.recipe or found.findings]
     if not written:
         raise Fault(f"No ModelRecipe in {file}.")
     for recipe in preflight(written, installation, gpu, target, offline):

@@ -1,15 +1,17 @@
-"""Everything that the operator watches, and which recipes each change concerns."""
+"""Everything that the operator watches, and which resources each change concerns."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from functools import cache
 
 from modelrecipe.api import names
-from modelrecipe.api.base import KIND, Json
+from modelrecipe.api.base import BENCHMARK_KIND, KIND, Json
 from modelrecipe.api.installation import Installation
+from modelrecipe.bench.scene import Scene
 from modelrecipe.control.kube import KINDS, Kube
 from modelrecipe.control.store import Key, Store, Watch, key_of
 from modelrecipe.hardware.table import GpuTable, Inventory
-from modelrecipe.plan.observed import Observed, label, name
+from modelrecipe.plan.observed import Observed, is_leaving, label, name, owner
 
 _CLAIM = "PersistentVolumeClaim"
 _CHILDREN = (
@@ -24,9 +26,13 @@ _CHILDREN = (
 
 
 def _groups(obj: Json) -> Iterator[Hashable]:
-    for key in (names.RECIPE, names.CLAIM):
+    for key in (names.RECIPE, names.CLAIM, names.BENCHMARK, names.BORROWS):
         if value := label(obj, key):
             yield obj["metadata"]["namespace"], key, value
+
+
+def _by_subject(benchmark: Json) -> Iterator[Hashable]:
+    yield benchmark["metadata"]["namespace"], benchmark["spec"]["recipe"]
 
 
 def _only(*fields: str) -> Callable[[Json], Json]:
@@ -42,84 +48,121 @@ def _trim_pod(pod: Json) -> Json:
 def _trim_node(node: Json) -> Json:
     """Without what changes at each heartbeat."""
     metadata = {key: node["metadata"].get(key, {}) for key in ("name", "uid", "labels")}
-    memory = node["status"].get("capacity", {}).get("memory")
-    return {"metadata": metadata, "status": {"capacity": {"memory": memory}}}
+    return {"metadata": metadata, "status": {"capacity": node["status"].get("capacity", {})}}
 
 
 _TRIM = {"ConfigMap": _only(), "Job": _only("status"), "Pod": _trim_pod}
 
 
 class Cache:
-    def __init__(self, installation: Installation, enqueue: Callable[[Key], None]) -> None:
+    def __init__(self, installation: Installation, enqueue: Callable[[str, Key], None]) -> None:
         self._installation, self._enqueue = installation, enqueue
         self._table = GpuTable(installation.gpus)
         self._cluster: tuple[Inventory, dict[str, Json]] | None = None
-        self._claim_readers: dict[Key, set[Key]] = defaultdict(set)
+        self._claim_readers: dict[Key, set[tuple[str, Key]]] = defaultdict(set)
+        self._claims_read: dict[tuple[str, Key], set[Key]] = defaultdict(set)
         self.stores = {
             kind: Store(KINDS[kind], self._child_changed, _groups, _TRIM.get(kind, lambda obj: obj))
             for kind in _CHILDREN
         }
         self.stores |= {
-            KIND: Store(KINDS[KIND], lambda recipe: enqueue(key_of(recipe))),
+            KIND: Store(KINDS[KIND], self._recipe_changed, _groups),
+            BENCHMARK_KIND: Store(KINDS[BENCHMARK_KIND], self._benchmark_changed, _by_subject),
             _CLAIM: Store(KINDS[_CLAIM], self._claim_changed, _groups),
             "Node": Store(KINDS["Node"], self._cluster_changed, trim=_trim_node),
             "StorageClass": Store(KINDS["StorageClass"], self._cluster_changed),
         }
-        self.recipes = self.stores[KIND]
+        self._recipes, self._benchmarks = self.stores[KIND], self.stores[BENCHMARK_KIND]
 
     def watches(self, kube: Kube) -> list[Watch]:
-        """All but the recipes', which kopf runs. Claims are unfiltered, for the shared ones."""
+        """All but our two resources', which kopf runs. Claims are unfiltered, for shared ones."""
         namespaces: list[str | None] = [*self._installation.namespaces] or [None]
         return [
             Watch(kube, store, namespace, names.RECIPE if kind in _CHILDREN else None)
             for kind, store in self.stores.items()
-            if kind != KIND
+            if kind not in (KIND, BENCHMARK_KIND)
             for namespace in (namespaces if store.kind.namespaced else [None])
         ]
 
+    def _wake(self, key: Key, recipe: Json | None) -> None:
+        """A recipe, the benchmarks that measure it, and the one that it is a variant of."""
+        self._enqueue(KIND, key)
+        for benchmark in self._benchmarks.keys_in(key):
+            self._enqueue(BENCHMARK_KIND, benchmark)
+        if recipe and (maker := label(recipe, names.BENCHMARK)):
+            self._enqueue(BENCHMARK_KIND, (key[0], maker))
+
+    def _recipe_changed(self, recipe: Json) -> None:
+        self._wake(key_of(recipe), recipe)
+        if lender := label(recipe, names.BORROWS):
+            self._enqueue(KIND, (key_of(recipe)[0], lender))
+
+    def _benchmark_changed(self, benchmark: Json) -> None:
+        namespace = benchmark["metadata"]["namespace"]
+        rivals = self._benchmarks.keys_in((namespace, benchmark["spec"]["recipe"]))
+        for key in {key_of(benchmark), *rivals}:
+            self._enqueue(BENCHMARK_KIND, key)
+
     def _child_changed(self, child: Json) -> None:
+        namespace = child["metadata"]["namespace"]
         if recipe := label(child, names.RECIPE):
-            self._enqueue((child["metadata"]["namespace"], recipe))
+            key = namespace, recipe
+            self._wake(key, self._recipes.get(key) if len(self._benchmarks) else None)
+        elif benchmark := label(child, names.BENCHMARK):
+            self._enqueue(BENCHMARK_KIND, (namespace, benchmark))
 
     def _claim_changed(self, claim: Json) -> None:
         self._child_changed(claim)
-        for reader in self._claim_readers.pop(key_of(claim), ()):
-            self._enqueue(reader)
+        for reader in self._claim_readers.get(key_of(claim), ()):
+            self._enqueue(*reader)
 
     def _cluster_changed(self, _: Json) -> None:
         if self._cluster is not None:
             self._cluster = None
-            for key in self.recipes.keys():  # noqa: SIM118
-                self._enqueue(key)
+            for key in self._recipes.keys():  # noqa: SIM118
+                self._wake(key, None)
 
-    def forget(self, key: Key) -> None:
-        for claim in [claim for claim, readers in self._claim_readers.items() if key in readers]:
-            self._claim_readers[claim].discard(key)
+    def forget(self, kind: str, key: Key) -> None:
+        for claim in self._claims_read.pop((kind, key), ()):
+            self._claim_readers[claim].discard((kind, key))
             if not self._claim_readers[claim]:
                 del self._claim_readers[claim]
 
     def observe(self, resource: Json) -> Observed:
-        key = namespace, recipe = key_of(resource)
+        key = namespace, own = key_of(resource)
         if self._cluster is None:
             nodes, on_demand = self.stores["Node"].all(), self._installation.scale_from_zero
             classes = {name(found): found for found in self.stores["StorageClass"].all()}
             self._cluster = Inventory.of(self._table, nodes, on_demand), classes
 
         def claim(wanted: str) -> Json | None:
-            self._claim_readers[namespace, wanted].add(key)
+            self._claim_readers[namespace, wanted].add((resource["kind"], key))
+            self._claims_read[resource["kind"], key].add((namespace, wanted))
             return self.stores[_CLAIM].get((namespace, wanted))
 
         def revisions_on(wanted: str) -> list[Json]:
-            return self.stores["ControllerRevision"].group(
-                (namespace, names.CLAIM, names.slug(wanted))
-            )
+            group = (namespace, names.CLAIM, names.slug(wanted))
+            return self.stores["ControllerRevision"].group(group)
 
-        group = (namespace, names.RECIPE, recipe)
+        group = (namespace, names.RECIPE if resource["kind"] == KIND else names.BENCHMARK, own)
+        borrowing = filter(owner, self._recipes.group((namespace, names.BORROWS, own)))
         return Observed(
             resource=resource,
             inventory=self._cluster[0],
             classes=self._cluster[1],
-            labelled={kind: self.stores[kind].group(group) for kind in (*_CHILDREN, _CLAIM)},
+            labelled={kind: self.stores[kind].group(group) for kind in (*_CHILDREN, _CLAIM, KIND)},
             claim=claim,
             revisions_on=revisions_on,
+            borrower=next((label(scratch, names.BENCHMARK) for scratch in borrowing), None),
         )
+
+    def scene(self, benchmark: Json) -> Scene:
+        namespace = benchmark["metadata"]["namespace"]
+
+        @cache
+        def recipe(wanted: str) -> Observed | None:
+            found = self._recipes.get((namespace, wanted))
+            return self.observe(found) if found and not is_leaving(found) else None
+
+        rivals = self._benchmarks.group((namespace, benchmark["spec"]["recipe"]))
+        return Scene(self.observe(benchmark), recipe, rivals, [])

@@ -9,7 +9,7 @@ import aiohttp
 from kubernetes.aio import client, config
 from pydantic_core import from_json, to_json
 
-from modelrecipe.api.base import API_VERSION, KIND, PLURAL, Json
+from modelrecipe.api.base import API_VERSION, BENCHMARK_KIND, BENCHMARK_PLURAL, KIND, PLURAL, Json
 
 FIELD_MANAGER = "modelrecipe"
 REQUEST_SECONDS = 30
@@ -41,6 +41,7 @@ KINDS = {
     kind.name: kind
     for kind in (
         Kind(API_VERSION, KIND, PLURAL),
+        Kind(API_VERSION, BENCHMARK_KIND, BENCHMARK_PLURAL),
         Kind("v1", "ConfigMap", "configmaps"),
         Kind("v1", "Event", "events"),
         Kind("v1", "Node", "nodes", namespaced=False),

@@ -8,16 +8,17 @@ from collections.abc import Callable
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from modelrecipe.api.base import KIND
+from modelrecipe.api.base import BENCHMARK_KIND, KIND
 from modelrecipe.api.installation import Installation
 from modelrecipe.control import metrics
+from modelrecipe.control.benchmarks import BenchmarkReconciler
 from modelrecipe.control.cache import Cache
 from modelrecipe.control.kube import ApiError, Kube, connect
 from modelrecipe.control.leader import Lease
 from modelrecipe.control.lookups import Lookups
 from modelrecipe.control.queue import Queue
-from modelrecipe.control.recipes import sweep_recipes, watch_recipes
-from modelrecipe.control.reconciler import Reconciler
+from modelrecipe.control.recipes import RecipeReconciler
+from modelrecipe.control.resources import list_resources, sweep_resources, watch_resources
 from modelrecipe.control.store import Watch
 from modelrecipe.control.writer import Writer
 from modelrecipe.hub import client
@@ -31,25 +32,27 @@ log = logging.getLogger(__name__)
 class Operator:
     def __init__(self, kube: Kube, installation: Installation, lease_namespace: str | None) -> None:
         self._kube, self._installation = kube, installation
-        self._queue = Queue()
-        self._cache = Cache(installation, self._queue.add)
+        self._queues = {KIND: Queue(), BENCHMARK_KIND: Queue()}
+        self._cache = Cache(installation, lambda kind, key: self._queues[kind].add(key))
+        self._resources = [self._cache.stores[kind] for kind in self._queues]
         self._watches: list[Watch] = []
         self._lease = Lease(kube, lease_namespace) if lease_namespace else None
-        metrics.QUEUED.set_function(lambda: len(self._queue))
+        metrics.QUEUED.set_function(lambda: sum(map(len, self._queues.values())))
 
     def is_alive(self) -> bool:
         """A task that dies ends the process. This notices one that hangs or keeps failing."""
-        since = [*self._queue.active.values(), *(watch.failing_since for watch in self._watches)]
+        passes = (moment for queue in self._queues.values() for moment in queue.active.values())
+        since = [*passes, *(watch.failing_since for watch in self._watches)]
         now = asyncio.get_running_loop().time()
         return all(moment is None or now - moment < STUCK_SECONDS for moment in since)
 
     async def run(self) -> bool:
         """Returns whether it ended because it was asked to."""
-        await self._require_crd()
+        await self._require_crds()
         leading = asyncio.create_task(self._lead())
         try:
-            await watch_recipes(
-                self._kube, self._cache.recipes, self._installation.namespaces, leading
+            await watch_resources(
+                self._kube, self._resources, self._installation.namespaces, leading
             )
             return not leading.done() or leading.cancelled() or leading.result()
         finally:
@@ -58,13 +61,16 @@ class Operator:
             if self._lease:
                 await self._lease.release()
 
-    async def _require_crd(self) -> None:
-        try:
-            await self._kube.items(KIND, next(iter(self._installation.namespaces), None), limit=1)
-        except ApiError as refusal:
-            if refusal.status == 404:
-                raise ApiError(404, "the ModelRecipe CRD is not installed: apply crds/") from None
-            raise
+    async def _require_crds(self) -> None:
+        for kind in self._queues:
+            try:
+                await self._kube.items(
+                    kind, next(iter(self._installation.namespaces), None), limit=1
+                )
+            except ApiError as refusal:
+                if refusal.status == 404:
+                    raise ApiError(404, f"the {kind} CRD is not installed: apply crds/") from None
+                raise
 
     async def _lead(self) -> bool:
         kube, cache, lease = self._kube, self._cache, self._lease
@@ -72,19 +78,25 @@ class Operator:
             await lease.acquire()
         metrics.LEADING.set(1)
         writer = Writer(kube, cache, lease.is_held if lease else lambda: True)
-        lookups = Lookups(kube, self._installation.hub.endpoint, self._queue.add)
-        reconciler = Reconciler(kube, cache, lookups, writer, self._installation)
+        lookups = Lookups(kube, self._installation.hub.endpoint, self._queues[KIND].add)
+        recipes = RecipeReconciler(kube, cache, writer, self._installation, lookups)
+        benchmarks = BenchmarkReconciler(kube, cache, writer, self._installation)
         self._watches = cache.watches(kube)
 
         async def work() -> None:
             for watch in self._watches:
                 await watch.synced.wait()
+            # A pass reads other resources too, and kopf does not say when it has listed them all.
+            await list_resources(kube, self._resources, self._installation.namespaces)
             log.info("Watching recipes")
-            await asyncio.gather(*(self._queue.work(reconciler) for _ in range(WORKERS)))
+            await asyncio.gather(
+                *(self._queues[KIND].work(recipes) for _ in range(WORKERS)),
+                *(self._queues[BENCHMARK_KIND].work(benchmarks) for _ in range(WORKERS // 4)),
+            )
 
         jobs = [
             work(),
-            sweep_recipes(kube, cache.recipes, self._installation.namespaces),
+            sweep_resources(kube, self._resources, self._installation.namespaces),
             *(watch.run() for watch in self._watches),
             *([lease.keep()] if lease else []),
         ]

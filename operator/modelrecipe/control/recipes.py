@@ -1,85 +1,66 @@
-"""kopf's part: the watch on recipes. Its handler stores each event and writes nothing."""
+"""The pass over a recipe."""
 
 import asyncio
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from typing import Any
+import time
+from dataclasses import replace
 
-import kopf
-from kopf._core.engines.peering import Identity
-
-from modelrecipe.api.base import GROUP, PLURAL, VERSION
-from modelrecipe.control.kube import (
-    REQUEST_SECONDS,
-    WATCH_SECONDS,
-    ApiError,
-    ConnectionFailure,
-    Kube,
-)
-from modelrecipe.control.store import PAGE, Store, Watch
-
-SWEEP_SECONDS = 600
-
-_TOKEN_LIFE = timedelta(minutes=5)
+from modelrecipe.api import names
+from modelrecipe.api.base import KIND, Json
+from modelrecipe.api.installation import Installation
+from modelrecipe.control import metrics
+from modelrecipe.control.cache import Cache
+from modelrecipe.control.kube import Kube
+from modelrecipe.control.lookups import Lookups
+from modelrecipe.control.reconciler import Reconciler
+from modelrecipe.control.store import Key
+from modelrecipe.control.writer import Writer
+from modelrecipe.plan import evidence
+from modelrecipe.plan.observed import Observed, annotation, uid
+from modelrecipe.plan.reconcile import Plan, plan
 
 
-async def sweep_recipes(kube: Kube, store: Store, namespaces: list[str]) -> None:
-    """kopf does not report a recipe that was deleted while its watch was down."""
-    while True:
-        await asyncio.sleep(SWEEP_SECONDS)
-        for namespace in namespaces or [""]:
-            with suppress(ApiError, *ConnectionFailure):
-                await Watch(kube, store, namespace or None, None).relist()
+class RecipeReconciler(Reconciler):
+    kind = KIND
 
+    def __init__(
+        self, kube: Kube, cache: Cache, writer: Writer, installation: Installation, lookups: Lookups
+    ) -> None:
+        super().__init__(kube, cache, writer, installation)
+        self._lookups = lookups
 
-async def watch_recipes(
-    kube: Kube, store: Store, namespaces: list[str], work: "asyncio.Task[Any]"
-) -> None:
-    """Runs until `work` ends, or a signal cancels it."""
-    stop = asyncio.Event()
-    work.add_done_callback(lambda _: stop.set())
-    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
-    settings.posting.enabled = False
-    settings.scanning.disabled = True
-    settings.watching.chunk_size = PAGE
-    settings.watching.server_timeout = WATCH_SECONDS
-    settings.watching.client_timeout = WATCH_SECONDS + REQUEST_SECONDS
-    settings.watching.connect_timeout = REQUEST_SECONDS
-
-    @kopf.on.login(registry=registry)
-    async def log_in(**_: Any) -> kopf.ConnectionInfo:
-        own = kube.settings
-        scheme, _space, token = (await kube.authorization() or "").partition(" ")
-        return kopf.ConnectionInfo(
-            server=own.host,
-            ca_path=own.ssl_ca_cert,
-            insecure=not own.verify_ssl,
-            certificate_path=own.cert_file,
-            private_key_path=own.key_file,
-            proxy_url=own.proxy,
-            scheme=scheme or None,
-            token=token or None,
-            expiration=datetime.now(UTC) + _TOKEN_LIFE if token else None,
+    async def _reconcile(self, resource: Json) -> float | None:
+        observed = await self._with_logs(await self._with_events(self._cache.observe(resource)))
+        observed, planned, ask_in = self._plan(observed)
+        retry_in = await self._carry_out(
+            resource,
+            planned,
+            lambda no: plan(replace(observed, refusal=no), self._installation, time.time()),
         )
+        return min(filter(None, (planned.wake, ask_in, retry_in)), default=None)
 
-    @kopf.on.event(GROUP, VERSION, PLURAL, registry=registry)
-    async def remember(event: kopf.RawEvent, **_: Any) -> None:
-        if event["type"] == "DELETED":
-            store.remove(dict(event["object"]))
-        else:
-            store.put(dict(event["object"]))
+    def _plan(self, observed: Observed) -> tuple[Observed, Plan, float | None]:
+        """The first plan says what it lacks from the Hub; a second has what is known already."""
+        resource = observed.resource
+        planned, ask_in = plan(observed, self._installation, time.time()), None
+        if planned.lookups:
+            generation = resource["metadata"]["generation"]
+            occasion = (uid(resource), generation, annotation(resource, names.RETRY))
+            answers, ask_in = self._lookups.answers(resource, planned.lookups, occasion)
+            if answers:
+                observed = replace(observed, answers=answers)
+                planned = plan(observed, self._installation, time.time())
+        return observed, planned, ask_in
 
-    @kopf.on.cleanup(registry=registry)
-    async def end_work(**_: Any) -> None:
-        work.cancel()
+    async def _with_logs(self, observed: Observed) -> Observed:
+        if not (wanted := list(evidence.logs_wanted(observed))):
+            return observed
+        namespace = observed.resource["metadata"]["namespace"]
+        texts = await asyncio.gather(*(self._kube.log(namespace, *log) for log in wanted))
+        return replace(observed, logs={log[0]: t for log, t in zip(wanted, texts, strict=True)})
 
-    await kopf.operator(
-        registry=registry,
-        settings=settings,
-        standalone=True,
-        # Or kopf looks the user up, whom a container may not know.
-        identity=Identity("modelrecipe"),
-        clusterwide=not namespaces,
-        namespaces=namespaces,
-        stop_flag=stop,
-    )
+    def _phase_changed(self, key: Key, before: str | None, phase: str | None) -> None:
+        super()._phase_changed(key, before, phase)
+        if before:
+            metrics.PHASE.remove(*key, before)
+        if phase:
+            metrics.PHASE.labels(*key, phase).set(1)

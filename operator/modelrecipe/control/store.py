@@ -12,6 +12,7 @@ from modelrecipe.api.base import Json
 from modelrecipe.control.kube import ApiError, ConnectionFailure, Kind, Kube
 
 PAGE = 250
+FIRST_BACKOFF = 0.2
 LONGEST_BACKOFF = 10
 _TOMBSTONES = 10_000
 
@@ -58,6 +59,9 @@ class Store:
 
     def all(self) -> list[Json]:
         return [from_json(item.data) for item in self._items.values()]
+
+    def keys_in(self, name: Hashable) -> set[Key]:
+        return self._index.get(name, set())
 
     def group(self, name: Hashable) -> list[Json]:
         return [from_json(self._items[key].data) for key in sorted(self._index.get(name, ()))]
@@ -114,22 +118,33 @@ class Watch:
         self.failing_since: float | None = None
 
     async def run(self) -> None:
-        delay = 0.2
         while True:
+            version: str | None = await self.sync()
             try:
-                version: str | None = await self.relist()
-                self.synced.set()
-                self.failing_since, delay = None, 0.2
                 while version:
                     version = await self._follow(version)
             except (ApiError, *ConnectionFailure) as failure:
-                self.failing_since = self.failing_since or asyncio.get_running_loop().time()
                 log.warning("The watch on %s failed: %r", self._path, failure)
-            await asyncio.sleep(delay)
-            delay = min(2 * delay, LONGEST_BACKOFF)
+            await asyncio.sleep(FIRST_BACKOFF)
 
-    async def relist(self) -> str:
-        """Replaces what the store holds. Returns the version to watch from."""
+    async def sync(self) -> str:
+        """Lists until that works. Returns the version to watch from."""
+        delay = FIRST_BACKOFF
+        while True:
+            try:
+                version = await self._relist()
+            except (ApiError, *ConnectionFailure) as failure:
+                self.failing_since = self.failing_since or asyncio.get_running_loop().time()
+                log.warning("The list of %s failed: %r", self._path, failure)
+                await asyncio.sleep(delay)
+                delay = min(2 * delay, LONGEST_BACKOFF)
+            else:
+                self.failing_since = None
+                self.synced.set()
+                return version
+
+    async def _relist(self) -> str:
+        """Replaces what the store holds."""
         listed: set[Key] = set()
         query: Json = {"labelSelector": self._selector, "limit": PAGE}
         while True:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from modelrecipe.api.base import KIND, Json
+from modelrecipe.api.base import Json
 from modelrecipe.control import metrics
 from modelrecipe.control.cache import Cache
 from modelrecipe.control.kube import (
@@ -98,11 +98,12 @@ class Writer:
             {"op": "test", "path": "/metadata/uid", "value": uid(resource)},
             {"op": "add", "path": "/status", "value": status},
         ]
-        path = KINDS[KIND].path(*key_of(resource), "status")
+        kind = resource["kind"]
+        path, store = KINDS[kind].path(*key_of(resource), "status"), self._cache.stores[kind]
         options = {"content_type": JSON_PATCH, "fieldManager": FIELD_MANAGER}
         try:
-            self._cache.recipes.put(await self._call(KIND, "PATCH", path, patch, **options))
+            store.put(await self._call(kind, "PATCH", path, patch, **options))
         except ApiError as refusal:
             if refusal.status != 404:
                 raise
-            self._cache.recipes.remove(resource)
+            store.remove(resource)

@@ -58,6 +58,10 @@ class Drafting:
     folder: str | None
     options: Json
     is_depth_stated: bool
+    simulated_length: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.method}:{self.tokens}" if self.is_depth_stated else self.method
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,8 @@ class Metrics:
     running: str
     queued: str
     kv_use: str
+    prompted: str
+    cached: str
     drafts: str
     drafted: str | None = None
     accepted: str | None = None
@@ -160,7 +166,7 @@ class Engine(ABC):
     def adapter_model(self, served: str, adapter: str) -> str:
         """The `model` of a request for an adapter."""
 
-    def neutral_method(self, method: str) -> str:
+    def neutral_method(self, method: str, has_draft: bool) -> str:
         by_own_name = {own.lower(): neutral for neutral, own in self.method_names.items()}
         lowered = method.lower()
         if lowered in METHODS:

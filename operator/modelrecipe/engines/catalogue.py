@@ -21,6 +21,8 @@ class Option:
     choices: list[str] = field(default_factory=list)
     repeats: bool = False
     removed: str | None = None
+    server: bool = False
+    """Of vLLM's API server, not of its engine."""
 
 
 @lru_cache(maxsize=256)

@@ -76,6 +76,8 @@ class SGLang(Engine):
         running="sglang:num_running_reqs",
         queued="sglang:num_queue_reqs",
         kv_use="sglang:token_usage",
+        prompted="sglang:prompt_tokens_total",
+        cached="sglang:cached_tokens_total",
         drafts="sglang:spec_verify_calls_total",
         accept_length="sglang:spec_accept_length",
         accept_rate="sglang:spec_accept_rate",
@@ -143,8 +145,9 @@ class SGLang(Engine):
         known = (setup.architecture or "").startswith(_TEXT_ONLY_ARCHITECTURES)
         return known and "--language-model-only" in setup.release.options
 
-    def neutral_method(self, method: str) -> str:
-        return "eagle" if method.lower() == "eagle" else super().neutral_method(method)
+    def neutral_method(self, method: str, has_draft: bool) -> str:
+        is_eagle = has_draft and method.lower() == "eagle"
+        return "eagle" if is_eagle else super().neutral_method(method, has_draft)
 
     def _drafting(self, drafting: Drafting) -> Iterator[Flag]:
         def typed(name: str, value: object, field: str) -> Flag:
@@ -171,7 +174,14 @@ class SGLang(Engine):
             yield Flag(f"--speculative-{key}", value, (*_SPECULATION, "options", key), "args")
 
     def environment(self, setup: Setup) -> dict[str, str]:
-        return {}
+        if not (setup.drafting and setup.drafting.simulated_length):
+            return {}
+        return {
+            "SGLANG_SIMULATE_ACC_LEN": str(setup.drafting.simulated_length),
+            "SGLANG_SIMULATE_ACC_METHOD": "match-expected",
+            # The default emits a token that decodes to no text, so clients can time nothing.
+            "SGLANG_SIMULATE_ACC_TOKEN_MODE": "real-draft-token",
+        }
 
     def refusals(self, setup: Setup, values: Values) -> Iterator[Finding]:
         if any(":" in name for name in setup.names):

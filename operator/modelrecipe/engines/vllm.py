@@ -68,6 +68,8 @@ class VLLM(Engine):
         running="vllm:num_requests_running",
         queued="vllm:num_requests_waiting",
         kv_use="vllm:kv_cache_usage_perc",
+        prompted="vllm:prefix_cache_queries_total",
+        cached="vllm:prefix_cache_hits_total",
         drafts="vllm:spec_decode_num_drafts_total",
         drafted="vllm:spec_decode_num_draft_tokens_total",
         accepted="vllm:spec_decode_num_accepted_tokens_total",
@@ -155,6 +157,9 @@ class VLLM(Engine):
         config: Json = {"method": self.method_names.get(drafting.method, drafting.method)}
         if drafting.folder:
             config["model"] = drafting.folder
+        if drafting.simulated_length:
+            config["rejection_sample_method"] = "synthetic"
+            config["synthetic_acceptance_length"] = drafting.simulated_length
         return config | {"num_speculative_tokens": drafting.tokens} | drafting.options
 
     def _adapters(self, setup: Setup) -> Iterator[Flag]:

@@ -1,7 +1,7 @@
 """The GPU table, and which of its rows a cluster's nodes hold."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 
@@ -80,11 +80,14 @@ class Inventory:
     """Types that the cluster has nodes of, or can scale up from zero."""
     hosts: tuple[tuple[str, str], ...] = ()
     """GPU type and host name of each node."""
+    most: Mapping[str, int] = field(default_factory=dict)
+    """The most GPUs on one node, for the types that no autoscaler provides."""
 
     @classmethod
     def of(cls, table: GpuTable, nodes: Iterable[Json], on_demand: Iterable[str]) -> "Inventory":
         present: dict[str, Gpu] = {}
         hosts = []
+        most: dict[str, int] = {}
         for node in nodes:
             gpu = table.of_node(node)
             host = node["metadata"].get("labels", {}).get("kubernetes.io/hostname")
@@ -92,10 +95,14 @@ class Inventory:
             # Where nodes differ, the largest decides: only what is sure to fail is refused.
             if gpu and (gpu.memory_mib or 0) >= (present.get(gpu.name, gpu).memory_mib or 0):
                 present[gpu.name] = gpu
+            if gpu and (count := node.get("status", {}).get("capacity", {}).get(gpu.resource)):
+                most[gpu.name] = max(most.get(gpu.name, 0), int(quantity(count)))
         for name in on_demand:
             listed = table.find(name) or unlisted(name)
             present.setdefault(listed.name, listed)
-        return cls(table, tuple(present[name] for name in sorted(present)), tuple(sorted(hosts)))
+            most.pop(listed.name, None)
+        types = tuple(present[name] for name in sorted(present))
+        return cls(table, types, tuple(sorted(hosts)), most)
 
     def find(self, name: str) -> Gpu | None:
         if name == ANY_GPU.name:

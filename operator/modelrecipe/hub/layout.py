@@ -11,6 +11,7 @@ from modelrecipe.hub.facts import Ref
 ROOT = "modelrecipe"
 WEIGHTS = f"{ROOT}/weights"
 COMPILED = f"{ROOT}/compiled"
+BENCHMARKS = f"{ROOT}/benchmarks"
 MOUNT = "/cache"
 
 OURS = ".modelrecipe-"

@@ -105,15 +105,19 @@ def _vllm(launch: Launch, arguments: Arguments) -> tuple[str | None, Any, Any, J
             k: v for k, v in config.items() if not k.startswith(("synthetic_", "rejection_sample"))
         }
         launch.notes.append("Left out simulated acceptance, which makes answers wrong.")
-    return method and ENGINES["vllm"].neutral_method(str(method)), tokens, draft, config
+    return (
+        method and ENGINES["vllm"].neutral_method(str(method), bool(draft)),
+        tokens,
+        draft,
+        config,
+    )
 
 
 def _sglang(launch: Launch, arguments: Arguments) -> tuple[str | None, Any, Any, Json]:
     if (algorithm := arguments.take("speculative_algorithm")) is None:
         return None, None, None, {}
     draft = arguments.take("speculative_draft_model_path")
-    method = ENGINES["sglang"].neutral_method(str(algorithm))
-    method = "mtp" if method == "eagle" and not draft else method
+    method = ENGINES["sglang"].neutral_method(str(algorithm), bool(draft))
     if method in ("dflash", "ngram"):
         block = arguments.take("speculative_num_draft_tokens", "speculative_dflash_block_size")
         tokens = block - 1 if isinstance(block, int) else None

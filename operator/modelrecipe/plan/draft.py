@@ -1,15 +1,23 @@
 """A plan in the making: the writes that close the gap, and when to look again."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from modelrecipe.api import names
-from modelrecipe.api.base import API_VERSION, KIND, Json, quantity, seconds
+from modelrecipe.api.base import API_VERSION, Json, quantity, seconds
 from modelrecipe.api.installation import Installation
 from modelrecipe.api.reasons import Reason
 from modelrecipe.api.status import Phase, Status
 from modelrecipe.hub.facts import Ref
-from modelrecipe.plan.observed import Observed, annotation, is_leaving, name, timestamp, uid
+from modelrecipe.plan.observed import (
+    Observed,
+    Refusal,
+    annotation,
+    is_leaving,
+    name,
+    timestamp,
+    uid,
+)
 from modelrecipe.resolve.candidates import Recipe, merged
 
 LONGEST_POLL = 60
@@ -34,15 +42,26 @@ class Obstacle:
         return self.phase in ("Failed", "RolledBack")
 
 
+def refused(refusal: Refusal) -> Obstacle:
+    what = f"{refusal.kind} {refusal.name}"
+    if refusal.status == 409:
+        message = f"The {what} exists and is not ours -- Delete it, or choose another name."
+        return Obstacle(Reason.NAME_TAKEN, message)
+    if "exceeded quota" in refusal.message:
+        return Obstacle(Reason.QUOTA_EXCEEDED, f"{refusal.message} -- Raise the quota.", "Placing")
+    message = f"The {what} was refused: {refusal.message} -- Correct that field."
+    return Obstacle(Reason.ADMISSION_REFUSED, message)
+
+
 @dataclass
-class Draft:
+class Changes:
+    """To the children of one resource, be it a recipe or a benchmark."""
+
     observed: Observed
-    recipe: Recipe
-    previous: Status
     installation: Installation
     now: float
+    _: KW_ONLY
     writes: list[Write] = field(default_factory=list)
-    lookups: set[Ref] = field(default_factory=set)
     wake: float | None = None
     """Seconds until time alone may change the plan."""
     wanted: set[tuple[str, str]] = field(default_factory=set)
@@ -50,10 +69,6 @@ class Draft:
     @property
     def retry(self) -> str:
         return annotation(self.observed.resource, names.RETRY) or ""
-
-    @property
-    def replicas(self) -> int:
-        return 0 if self.recipe.spec.suspend else self.recipe.spec.replicas
 
     @property
     def grace(self) -> int:
@@ -74,7 +89,7 @@ class Draft:
     @property
     def owners(self) -> list[Json]:
         resource = self.observed.resource
-        reference = {"apiVersion": API_VERSION, "kind": KIND, "name": name(resource)}
+        reference = {"apiVersion": API_VERSION, "kind": resource["kind"], "name": name(resource)}
         return [reference | {"uid": uid(resource), "controller": True}]
 
     def ensure(self, wanted: Json, *, mutable: bool = True) -> Json | None:
@@ -111,8 +126,11 @@ class Draft:
         """Named by its occasion, so that a repeated pass cannot post it twice."""
         resource, now = self.observed.resource, timestamp(self.now)
         suffix = names.digest(uid(resource), resource["metadata"]["generation"], reason, occasion)
-        metadata = {"name": f"{name(resource)}.{suffix}", "namespace": self.recipe.namespace}
-        subject = {"apiVersion": API_VERSION, "kind": KIND, "uid": uid(resource)}
+        metadata = {
+            "name": f"{name(resource)}.{suffix}",
+            "namespace": resource["metadata"]["namespace"],
+        }
+        subject = {"apiVersion": API_VERSION, "kind": resource["kind"], "uid": uid(resource)}
         event = {
             "apiVersion": "v1",
             "kind": "Event",
@@ -127,6 +145,18 @@ class Draft:
             "count": 1,
         }
         self.writes.append(Write("create", event))
+
+
+@dataclass
+class Draft(Changes):
+    recipe: Recipe
+    previous: Status
+    lookups: set[Ref] = field(default_factory=set)
+
+    @property
+    def replicas(self) -> int:
+        is_paused = self.recipe.spec.suspend or self.observed.borrower
+        return 0 if is_paused else self.recipe.spec.replicas
 
 
 def _identity(live: Json) -> Json:

@@ -37,5 +37,6 @@ def logs_wanted(observed: Observed) -> Iterator[tuple[str, str, int]]:
         label(p, names.REVISION): p for p in observed.pods(names.WORKER_POOL) if pods.is_ready(p)
     }
     for stored in observed.children("ControllerRevision"):
-        if (pod := ready.get(label(stored, names.REVISION), {})) and not record_of(stored).passed:
-            yield name(pod), names.ENGINE_CONTAINER, _REPORT_LINES
+        worker, record = ready.get(label(stored, names.REVISION)), record_of(stored)
+        if worker and not (record.report if observed.scratch else record.passed):
+            yield name(worker), names.ENGINE_CONTAINER, _REPORT_LINES

@@ -6,10 +6,20 @@ from dataclasses import dataclass
 from modelrecipe.api import names
 from modelrecipe.api.base import Json, Stored
 from modelrecipe.plan.draft import Draft
-from modelrecipe.plan.observed import annotation, is_leaving
+from modelrecipe.plan.observed import Observed, annotation, is_leaving
 from modelrecipe.pods.order import Outcome
 from modelrecipe.render import objects
 from modelrecipe.render.revision import Revision
+
+
+class Report(Stored):
+    """What a launcher says once its checks have run."""
+
+    notes: list[str]
+    accept_length: float | None = None
+    has_chat: bool = True
+    fault: Outcome | None = None
+    """Only a scratch recipe's pod survives one."""
 
 
 class Record(Stored):
@@ -21,8 +31,7 @@ class Record(Stored):
     weights: str | None = None
     """The files and the volume that a Job has verified."""
     download: Outcome | None = None
-    notes: list[str] | None = None
-    accept_length: float | None = None
+    report: Report | None = None
 
 
 @dataclass(eq=False)
@@ -39,16 +48,20 @@ def record_of(stored: Json) -> Record:
     return Record.model_validate_json(annotation(stored, names.RECORD) or "{}")
 
 
+def entries_of(observed: Observed) -> list[Entry]:
+    """Oldest first."""
+    stored = sorted(observed.children("ControllerRevision"), key=lambda obj: obj["revision"])
+    return [
+        Entry(Revision.unpack(obj), record_of(obj), obj) for obj in stored if not is_leaving(obj)
+    ]
+
+
 class History:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        stored = sorted(draft.observed.children("ControllerRevision"), key=lambda o: o["revision"])
+        stored = draft.observed.children("ControllerRevision")
         self._number = max((obj["revision"] for obj in stored), default=0)
-        self.entries = [
-            Entry(Revision.unpack(obj), record_of(obj), obj)
-            for obj in stored
-            if not is_leaving(obj)
-        ]
+        self.entries = entries_of(draft.observed)
 
     def by_key(self, key: str) -> Entry | None:
         return next((e for e in reversed(self.entries) if e.revision.key == key), None)

@@ -1,12 +1,14 @@
 """What one pass knows of the cluster."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from modelrecipe.api import names
-from modelrecipe.api.base import Json
+from modelrecipe.api.base import BENCHMARK_KIND, Json
 from modelrecipe.hardware.table import Inventory
+from modelrecipe.resolve.candidates import Scratch
 from modelrecipe.resolve.sources import Answers
 
 
@@ -37,6 +39,16 @@ class Observed:
     logs: Mapping[str, str] = field(default_factory=dict)
     """By pod name."""
     refusal: Refusal | None = None
+    borrower: str | None = None
+    """The benchmark whose scratch recipes have this recipe's GPUs."""
+
+    @property
+    def scratch(self) -> Scratch | None:
+        owners = self.resource["metadata"].get("ownerReferences", ())
+        if not any(reference["kind"] == BENCHMARK_KIND for reference in owners):
+            return None
+        length = annotation(self.resource, names.SIMULATED) or ""
+        return Scratch(float(length) if re.fullmatch(r"\d+(\.\d+)?", length) else None)
 
     def children(self, kind: str) -> list[Json]:
         """Not those of an earlier recipe of this name, which await garbage collection."""

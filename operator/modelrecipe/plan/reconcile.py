@@ -11,9 +11,9 @@ from modelrecipe.api.status import Pin, Status
 from modelrecipe.api.validation import validate
 from modelrecipe.hub.facts import Ref
 from modelrecipe.plan import pods, rollout, tidy, verdicts
-from modelrecipe.plan.draft import Draft, Obstacle, Write
+from modelrecipe.plan.draft import Draft, Obstacle, Write, refused
 from modelrecipe.plan.history import Entry, History
-from modelrecipe.plan.observed import Observed, Refusal, condition, label, name
+from modelrecipe.plan.observed import Observed, condition, label, name
 from modelrecipe.plan.options import Option, Options
 from modelrecipe.plan.prepare import Preparer, await_room
 from modelrecipe.plan.room import Shortage, Wait
@@ -43,9 +43,9 @@ def plan(observed: Observed, installation: Installation, now: float) -> Plan:
     if isinstance(spec, list):
         operational = {key: value for key, value in resource["spec"].items() if key in _OPERATIONAL}
         invalid, spec = spec, Spec.model_validate(operational | {"model": "invalid"})
-    recipe = Recipe(name(resource), resource["metadata"]["namespace"], spec)
+    recipe = Recipe(name(resource), resource["metadata"]["namespace"], spec, observed.scratch)
     previous = Status.model_validate(resource.get("status", {}))
-    draft = Draft(observed, recipe, previous, installation, now)
+    draft = Draft(observed, installation, now, recipe, previous)
     status = Pass(draft).run(invalid)
     return Plan(draft.writes, status, draft.lookups, draft.wake)
 
@@ -79,7 +79,7 @@ class Pass:
         if outlook.chosen:
             tidy.retention(draft, self.options)
         if refusal := draft.observed.refusal:
-            outlook.obstacle = _refused(refusal)
+            outlook.obstacle = refused(refusal)
         if self._is_unchanged_but_for_the_hub():
             return draft.previous
         return summarize(draft, self.workers, outlook)
@@ -224,14 +224,3 @@ class Pass:
         return self._in_use() + (
             self.history.passed[:2] if desired and desired.record.passed else []
         )
-
-
-def _refused(refusal: Refusal) -> Obstacle:
-    what = f"{refusal.kind} {refusal.name}"
-    if refusal.status == 409:
-        message = f"The {what} exists and is not this recipe's -- Delete it, or rename the recipe."
-        return Obstacle(Reason.NAME_TAKEN, message)
-    if "exceeded quota" in refusal.message:
-        return Obstacle(Reason.QUOTA_EXCEEDED, f"{refusal.message} -- Raise the quota.", "Placing")
-    message = f"The {what} was refused: {refusal.message} -- Correct that field."
-    return Obstacle(Reason.ADMISSION_REFUSED, message)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from modelrecipe.api.base import Json, seconds
 from modelrecipe.api.reasons import Reason
-from modelrecipe.plan.draft import Draft, Obstacle
+from modelrecipe.plan.draft import Changes, Draft, Obstacle
 from modelrecipe.plan.observed import condition, created, moment, uid
 from modelrecipe.plan.pods import is_placed
 
@@ -21,7 +21,7 @@ class Shortage(Obstacle):
     """Room is on its way, so the wait is rollout.placementTimeout."""
 
 
-def of_pods(draft: Draft, pods: Iterable[Json]) -> Obstacle | None:
+def of_pods(draft: Changes, pods: Iterable[Json]) -> Obstacle | None:
     for pod in pods:
         verdict = condition(pod, "PodScheduled", "False")
         if is_placed(pod) or not verdict or verdict.get("reason") != "Unschedulable":
@@ -49,7 +49,7 @@ def of_refusal(message: str, is_patient: bool = False) -> Obstacle:
     return Obstacle(Reason.ADMISSION_REFUSED, f"{said[:500]} -- Change pod to suit that policy.")
 
 
-def of_job(draft: Draft, job: Json) -> Obstacle | None:
+def of_job(draft: Changes, job: Json) -> Obstacle | None:
     if pod := draft.observed.pod_of(job):
         return of_pods(draft, [pod])
     draft.poll(created(job))

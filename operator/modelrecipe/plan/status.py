@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from modelrecipe.api import names
 from modelrecipe.api.findings import Finding
 from modelrecipe.api.reasons import Reason
-from modelrecipe.api.status import Condition, PassedOver, Phase, Pin, Remark, Status
+from modelrecipe.api.status import PassedOver, Phase, Pin, Remark, Status
+from modelrecipe.plan.conditions import Verdict, conditions
 from modelrecipe.plan.draft import Draft, Obstacle
 from modelrecipe.plan.history import Entry
 from modelrecipe.plan.observed import timestamp
@@ -13,11 +14,9 @@ from modelrecipe.plan.options import Option
 from modelrecipe.plan.pods import is_ready
 from modelrecipe.plan.workers import Workers
 from modelrecipe.render import objects
+from modelrecipe.resolve.candidates import Recipe
 
 MAX_FINDINGS = 50
-
-# Whether it holds (None: unknown), the reason and the message.
-Verdict = tuple[bool | None, str, str]
 
 
 @dataclass
@@ -58,6 +57,9 @@ def _readiness(draft: Draft, workers: Workers, outlook: Outlook) -> tuple[Phase,
         return obstacle.phase, (False, obstacle.reason, obstacle.message + meanwhile)
     if draft.recipe.spec.suspend:
         return "Suspended", (False, Reason.SUSPENDED, "spec.suspend is set.")
+    if borrower := draft.observed.borrower:
+        message = f"The workers pause until the RecipeBenchmark {borrower} ends or is deleted."
+        return "Suspended", (False, Reason.LENT, message)
     if draft.replicas == 0:
         return "Suspended", (False, Reason.SCALED_TO_ZERO, "spec.replicas is 0.")
     message = "The engine is loading and proving its answers."
@@ -89,30 +91,12 @@ def _preferred(outlook: Outlook) -> Verdict:
     return False, Reason.FALLBACK, f"On {outlook.chosen.name}. {why}"[:2000]
 
 
-def _conditions(draft: Draft, verdicts: dict[str, Verdict]) -> list[Condition]:
-    earlier: dict[tuple[str, str], str] = {
-        (c.type, c.status): c.last_transition_time for c in draft.previous.conditions or ()
-    }
-    words = {True: "True", False: "False", None: "Unknown"}
-    return [
-        Condition.model_validate(
-            {
-                "type": kind,
-                "status": words[holds],
-                "reason": reason,
-                "message": message,
-                "lastTransitionTime": earlier.get((kind, words[holds]), timestamp(draft.now)),
-                "observedGeneration": draft.observed.resource["metadata"]["generation"],
-            }
-        )
-        for kind, (holds, reason, message) in verdicts.items()
-    ]
-
-
-def _speculation(entry: Entry) -> str:
+def _speculation(recipe: Recipe, entry: Entry) -> str:
     if entry.revision.speculation is None:
         return "off"
-    length = entry.record.accept_length
+    if recipe.scratch and recipe.scratch.simulated_acceptance:
+        return f"{entry.revision.speculation} (simulated)"
+    length = entry.record.report and entry.record.report.accept_length
     return f"{entry.revision.speculation} ({f'length {length:g}' if length else 'configured'})"
 
 
@@ -147,12 +131,12 @@ def summarize(draft: Draft, workers: Workers, outlook: Outlook) -> Status:
     status = Status(
         observed_generation=draft.observed.resource["metadata"]["generation"],
         phase=phase,
-        conditions=_conditions(draft, verdicts),
+        conditions=conditions(draft, previous.conditions, verdicts),
         target=outlook.chosen.name if outlook.chosen else previous.target,
         gpu=shown.revision.gpu if shown else None,
         model=shown.revision.model if shown else None,
         engine=shown.revision.engine if shown else None,
-        speculation=_speculation(shown) if shown else None,
+        speculation=_speculation(recipe, shown) if shown else None,
         revision=running.revision.id if running else None,
         endpoint=f"http://{host}:{objects.SERVICE_PORT}/v1" if running else None,
         served_names=shown.revision.served_names if shown else None,
@@ -163,7 +147,7 @@ def summarize(draft: Draft, workers: Workers, outlook: Outlook) -> Status:
         findings=previous.findings
         if outlook.findings is None
         else _remarks(outlook.findings) or None,
-        notes=running.record.notes or None if running else None,
+        notes=running.record.report.notes or None if running and running.record.report else None,
         passed_over=outlook.passed_over or None,
         pins=outlook.pins or None,
         unplaced_since=timestamp(outlook.unplaced_since) if outlook.unplaced_since else None,

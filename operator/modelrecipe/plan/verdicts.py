@@ -1,13 +1,15 @@
 """Records whether the deployed revision has passed or failed."""
 
-import json
+from contextlib import suppress
+
+from pydantic import ValidationError
 
 from modelrecipe.api import names
 from modelrecipe.api.base import Json, seconds
 from modelrecipe.api.reasons import Reason
 from modelrecipe.plan import pods
 from modelrecipe.plan.draft import Draft
-from modelrecipe.plan.history import Entry, History
+from modelrecipe.plan.history import Entry, History, Report
 from modelrecipe.plan.observed import created, label, moment, name, uid
 from modelrecipe.plan.workers import Workers
 from modelrecipe.pods.launcher.config import REPORT_PREFIX
@@ -25,16 +27,16 @@ def judge(draft: Draft, history: History, workers: Workers) -> None:
             draft.delete(pod)  # their old crashes would fail it again
         entry.note(failure=None)
     deployed = workers.deployed
-    # A pod can pass just after an edit has outdated it.
-    for entry in (e for e in history.entries if e is not deployed and not e.record.passed):
+    # A pod can pass just after an edit has outdated it. The deployed revision passes last.
+    passing = [e for e in history.entries if e is not deployed and not e.record.passed]
+    for entry in passing + ([deployed] if deployed and deployed not in retried else []):
         if ready := [pod for pod in workers.of(entry) if pods.is_ready(pod)]:
             _mark_passed(draft, history, entry, ready)
     if deployed is None or deployed in retried:
         return
-    own = workers.of(deployed)
-    if ready := [pod for pod in own if pods.is_ready(pod)]:
-        _mark_passed(draft, history, deployed, ready)
-    for pod in (pod for pod in own if pods.is_placed(pod) and not pods.is_ready(pod)):
+    for pod in (
+        pod for pod in workers.of(deployed) if pods.is_placed(pod) and not pods.is_ready(pod)
+    ):
         if deployed.record.passed:
             _restart_if_hung(draft, pod)
         elif not deployed.record.failure and (failure := _failure(draft, history, pod)):
@@ -65,12 +67,12 @@ def _mark_passed(draft: Draft, history: History, entry: Entry, ready: list[Json]
         entry.note(passed=(last.record.passed if last else 0) + 1, failure=None)
     lines = (line for pod in ready for line in draft.observed.logs.get(name(pod), "").splitlines())
     for line in (line for line in lines if line.startswith(REPORT_PREFIX)):
-        try:
-            report = json.loads(line.removeprefix(REPORT_PREFIX))
-            length = report["acceptLength"] and float(report["acceptLength"])
-            entry.note(notes=[str(n)[:400] for n in report["notes"][:8]], accept_length=length)
-        except (ValueError, KeyError, TypeError):
-            continue  # the engine writes to this log too
+        with suppress(ValidationError):  # the engine writes to this log too
+            report = Report.model_validate_json(line.removeprefix(REPORT_PREFIX))
+            notes = [note[:400] for note in report.notes[:8]]
+            entry.note(report=report.model_copy(update={"notes": notes}))
+    if draft.recipe.scratch and entry.record.report is None:  # its benchmark waits for that
+        draft.poll(pods.placed_at(ready[0]))
 
 
 def _failure(draft: Draft, history: History, pod: Json) -> Outcome | None:

@@ -29,10 +29,10 @@ def weights_id(revision: Revision, claim_uid: str) -> str:
 def is_single_node(revision: Revision) -> bool:
     """Whether only one node at a time can mount the cache."""
     wanted = pods.claim_labels([revision.claim] if revision.claim else [])
-    return bool(wanted.keys() & _claim_labels(revision).keys())
+    return bool(wanted.keys() & claim_labels(revision).keys())
 
 
-def _claim_labels(revision: Revision) -> Json:
+def claim_labels(revision: Revision) -> Json:
     labels = revision.worker["metadata"]["labels"]
     return {key: value for key, value in labels.items() if key.startswith(pods.CLAIM_PREFIX)}
 
@@ -74,19 +74,25 @@ def download_job(
     environment |= download.env or {}
     if token:
         environment["HF_TOKEN"] = pods.from_secret(token.name, token.key)
-    follows_workers = is_single_node(revision)
-    placement = _taken(revision, _PLACEMENT) if follows_workers else {}
+    labels, placement = beside_workers(revision, is_single_node(revision))
     spec = {
         **_volume_pod(revision.claim, installation.image, environment, download.resources),
-        **_taken(revision, _FOR_EVERY_POD),
-        "affinity": _without_anti_affinity(placement.get("affinity", {})),
+        **placement,
         "nodeSelector": placement.get("nodeSelector", {}) | (download.node_selector or {}),
         "tolerations": [*placement.get("tolerations", ()), *(download.tolerations or ())],
     }
     suffix = names.digest(identity, spec, order.hub.data())
     spec["containers"][0]["env"] += pods.variables({ORDER_VARIABLE: text_of(order.data())})
-    labels = _claim_labels(revision) if follows_workers else {}
     return _job(recipe, names.DOWNLOAD_POOL, suffix, labels, spec)
+
+
+def beside_workers(revision: Revision, shares_their_node: bool) -> tuple[Json, Json]:
+    """The labels and spec fields of a pod that mounts the workers' volumes."""
+    if not shares_their_node:
+        return {}, _taken(revision, _FOR_EVERY_POD)
+    spec = _taken(revision, (*_PLACEMENT, *_FOR_EVERY_POD))
+    affinity = _without_anti_affinity(spec.get("affinity", {}))
+    return claim_labels(revision), spec | {"affinity": affinity}
 
 
 def survey_job(
@@ -137,7 +143,7 @@ def pull_job(recipe: Recipe, revision: Revision, hosts: list[str] | None, identi
         spec["affinity"] = pods.on_nodes(affinity, [[pods.one_of(pods.HOSTNAME, hosts)]])
     if is_single_node(revision):
         spec["volumes"] = [_cache_volume(revision.claim)]
-    labels = _claim_labels(revision)
+    labels = claim_labels(revision)
     suffix = names.digest(identity, revision.id, hosts is None)
     return _job(recipe, names.PULL_POOL, suffix, labels, spec | {"containers": [container]})
 

@@ -60,7 +60,7 @@ def freeze(
         gpu=setup.gpu.name,
         model=sources.model.model,
         engine=str(setup.release),
-        speculation=drafting and drafting.method + f":{drafting.tokens}" * drafting.is_depth_stated,
+        speculation=str(drafting) if drafting else None,
         served_names=settings.request_names,
         api_key=f"{secret.name}/{secret.key}" if secret else None,
         claim=claim,

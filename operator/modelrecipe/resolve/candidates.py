@@ -20,10 +20,18 @@ _DEPENDENT = {"model": ("revision",), "engine": ("engineVersion", "image")}
 
 
 @dataclass(frozen=True)
+class Scratch:
+    """Marks a benchmark's variant, whose checks are recorded and keep no traffic away."""
+
+    simulated_acceptance: float | None = None
+
+
+@dataclass(frozen=True)
 class Recipe:
     name: str
     namespace: str | None
     spec: Spec
+    scratch: Scratch | None = None
 
 
 @dataclass(frozen=True)
@@ -64,14 +72,19 @@ def merged(base: Json, over: Json, flat: bool = False) -> Json:
     return both
 
 
-def _worker(layers: Iterable[Json], installation: Installation) -> Worker:
+def written(layers: Iterable[Json]) -> Json:
+    """The worker settings that the layers add up to."""
     settings: Json = {}
     for layer in layers:
         for key, dependents in _DEPENDENT.items():
             if key in layer and settings.get(key, layer[key]) != layer[key]:
                 settings = {k: v for k, v in settings.items() if k not in dependents}
         settings = merged(settings, {k: v for k, v in layer.items() if k in _WORKER_FIELDS})
-    cache = installation.cache_defaults.data()
+    return settings
+
+
+def _worker(layers: Iterable[Json], installation: Installation) -> Worker:
+    settings, cache = written(layers), installation.cache_defaults.data()
     if settings.get("cache", {}).keys() & {"storageClassName", "size"}:
         cache.pop("claimName", None)  # the recipe describes a volume of its own
     defaults = {"pod": installation.pod_defaults.data(), "cache": cache}

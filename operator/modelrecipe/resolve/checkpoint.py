@@ -98,8 +98,6 @@ def unloaded_adapters(sources: Sources) -> Iterator[Finding]:
 def speculation_findings(drafting: Drafting, sources: Sources, engine: str) -> Iterator[Finding]:
     method, facts = drafting.method, sources.model.facts
     where = (*_SPECULATION, "model")
-    if (method, engine) == ("eagle", "sglang") and not sources.draft:
-        method = "mtp"  # SGLang's own name for it
     if sources.draft:
         if method == "ngram":
             yield error(Reason.DRAFT_MODEL, where, "ngram uses no draft model", "Remove it")

@@ -51,6 +51,11 @@ class Settings:
         return [finding for finding in self.findings if finding.severity == "error"]
 
     @property
+    def gpus(self) -> int:
+        """Of one replica."""
+        return self.gpu_count * (self.candidate.worker.nodes or 1)
+
+    @property
     def request_names(self) -> list[str]:
         names, adapters = self.setup.names, self.setup.adapters
         return [*(self.engine.adapter_model(names[0], name) for name in adapters), *names]
@@ -144,11 +149,8 @@ def release_of(worker: Worker, engine: Engine) -> Release:
 
 
 def _image(worker: Worker, engine: Engine, setup: Setup, installation: Installation) -> str:
-    image = worker.image or engine.images[setup.gpu.vendor].format(setup.release.version)
-    for prefix in sorted(installation.registries, key=len, reverse=True):
-        if image.startswith(prefix):
-            return installation.registries[prefix] + image.removeprefix(prefix)
-    return image
+    makers = engine.images[setup.gpu.vendor].format(setup.release.version)
+    return installation.mirrored(worker.image or makers)
 
 
 def _setup(
@@ -163,11 +165,12 @@ def _setup(
     drafting = None
     if (speculation := worker.speculation) and speculation.tokens != 0:
         drafting = Drafting(
-            method=engine.neutral_method(speculation.method or "mtp"),
+            method=engine.neutral_method(speculation.method or "mtp", sources.draft is not None),
             tokens=speculation.tokens or DEFAULT_DEPTH,
             folder=sources.draft.directory if sources.draft else None,
             options=speculation.options or {},
             is_depth_stated=speculation.tokens is not None,
+            simulated_length=recipe.scratch.simulated_acceptance if recipe.scratch else None,
         )
     ranks = [source.adapter.rank or 0 for source in sources.adapters.values() if source.adapter]
     shape, architectures = shape_of(config), config.get("architectures")

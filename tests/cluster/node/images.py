@@ -37,6 +37,8 @@ def find(name):
         return Image(own, [tools.ROOT / "operator"], variables)
     if name.startswith("programs:"):
         return Image(tools.programs(), [], {})
+    if "ai-dynamo/aiperf:" in name:
+        return Image(tools.aiperf(), [], {})
     if name.endswith("lmsysorg/sglang:v0.5.16-xeon"):
         real = tools.sglang()
         return Image(real, [], {"LD_LIBRARY_PATH": f"{real}/native"})

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import signal
 import sys
@@ -13,6 +14,9 @@ from pathlib import Path
 
 FAULT, _, DETAIL = os.environ.get("STANDIN", "").partition(":")
 TOKEN_SECONDS = float(os.environ.get("STANDIN_TOKEN_SECONDS", 0))
+# Tokens/s by "DEPTH" or "DEPTHxTENSOR_PARALLEL", and then by context.
+SPEEDS = json.loads(os.environ.get("STANDIN_SPEEDS", "{}"))
+CHARACTERS_A_TOKEN = 3.3
 GARBAGE = "zx qq vlk ;; orn tt wq"
 CONTINUATIONS = {
     "4, 5, 6,": "7, 8, 9, 10",
@@ -51,9 +55,15 @@ class Engine:
         loras = self.flags.get("lora-modules", self.flags.get("lora-paths", []))
         self.adapters = dict(entry.split("=") for entry in loras if FAULT != "no-adapters")
         self.key = self.flags.get("api-key", [os.environ.get("VLLM_API_KEY")])[0]
-        self.speculates = any(flag.startswith("speculative") for flag in self.flags)
+        self.speculates = FAULT == "always-drafts" or "--speculative" in " ".join(sys.argv)
+        config = json.loads(self.flags.get("speculative-config", ["{}"])[0])
+        steps = self.flags.get("speculative-num-steps", [config.get("num_speculative_tokens", 0)])
+        self.depth = int(steps[0])
+        self.variant = f"{self.depth}x{self.flags.get('tensor-parallel-size', ['1'])[0]}"
         self.counts, self.running, self.is_healthy = Counter(), set(), True
+        self.positions = Counter()
         self.is_sane = FAULT != "garbage" and has_right_weights(self.folder)
+        self.is_sane &= ("garbage-at", self.variant) != (FAULT, DETAIL)
         for folder in self.adapters.values():
             Path(folder, "adapter_model.safetensors").stat()
 
@@ -69,6 +79,11 @@ class Engine:
             return "!" * 24
         return known or "Hello there, and a good day to you and to all who read this."
 
+    def speed(self, prompt):
+        by_context = SPEEDS.get(self.variant) or SPEEDS.get(str(self.depth)) or {"1": 100}
+        tokens = len(prompt) / CHARACTERS_A_TOKEN
+        return by_context[min(by_context, key=lambda known: abs(math.log(int(known) / tokens)))]
+
     def count(self, tokens):
         self.counts["generation_tokens_total"] += tokens
         if self.speculates and FAULT != "no-drafts":
@@ -78,6 +93,16 @@ class Engine:
             self.counts["spec_decode_num_drafts_total"] += drafts
             self.counts["spec_decode_num_draft_tokens_total"] += 3 * drafts
             self.counts["spec_decode_num_accepted_tokens_total"] += accepted
+            for position in range(min(2, self.depth)):
+                self.positions[position] += accepted // 2
+
+    def metrics(self):
+        series = {f'{name}{{a="b"}}': count for name, count in self.counts.items()}
+        for position, count in self.positions.items():
+            series[f'spec_decode_num_accepted_tokens_per_pos_total{{position="{position}"}}'] = (
+                count
+            )
+        return "".join(f"{self.name}:{name} {count}\n" for name, count in series.items())
 
     def drain(self, *_):
         def wait():
@@ -114,9 +139,7 @@ class Handler(BaseHTTPRequestHandler):
         pages = {
             "/health": "",
             "/model_info": {"is_generation": FAULT != "embedding"},
-            "/metrics": "".join(
-                f'{engine.name}:{k}{{a="b"}} {v}\n' for k, v in engine.counts.items()
-            ),
+            "/metrics": engine.metrics(),
             "/v1/models": {
                 "data": [
                     {"id": n, "max_model_len": context} for n in (*engine.served, *engine.adapters)
@@ -159,8 +182,23 @@ class Handler(BaseHTTPRequestHandler):
             finally:
                 engine.running.discard(self)
 
+    def replay(self, tokens, prompt, is_streamed):
+        """A benchmark's request. Unstreamed, it only says how fast it would have been."""
+        speed = self.engine.speed(prompt)
+        self.engine.count(tokens)
+        self.reply("" if is_streamed else {"tokens_per_second": speed})
+        start = time.monotonic()
+        for number in range(tokens if is_streamed else 0):
+            time.sleep(max(0, start + number / speed - time.monotonic()))
+            chunk = {"object": "chat.completion.chunk", "choices": [{"delta": {"content": "a "}}]}
+            chunk["usage"] = {"prompt_tokens": len(prompt) // 3, "completion_tokens": number + 1}
+            self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+
     def generate(self, request, is_chat):
         prompt = str(request["messages"][-1]["content"] if is_chat else request["prompt"])
+        if request.get("ignore_eos"):
+            self.replay(request["max_completion_tokens"], prompt, request.get("stream"))
+            return
         words = self.engine.answer(prompt, is_chat).split()[: request.get("max_tokens")]
         self.engine.count(len(words))
         if request.get("stream"):

@@ -994,7 +994,7 @@ spec:
               rule: has(self.model) || (has(self.targets) && self.targets.all(t, has(t.model)))
             - message: the targets may name 32 GPU types in all
               rule: '!has(self.targets) || self.targets.map(t, size(t.gpus)).sum() <= 32'
-            description: What to serve, and how.
+            description: What is wanted.
           status:
             properties:
               observedGeneration:
@@ -1164,4 +1164,4 @@ spec:
               observedGeneration: -1
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 45 && self.metadata.name.matches(r'^[a-z]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
-          message: a recipe's name starts with a letter and has 45 characters at most
+          message: the name starts with a letter and has 45 characters at most

@@ -27,6 +27,17 @@ class Checks:
 
     def run(self) -> dict[str, Any]:
         """The report, or a Fault."""
+        report: dict[str, Any] = {"notes": self._notes}
+        try:
+            report["acceptLength"] = self._check_all()
+        except Fault as fault:
+            if self._config.gates:
+                raise
+            report["fault"] = {"reason": fault.reason, "message": str(fault)[:650]}
+            self._notes.append(f"Not fit to serve: {fault}")
+        return report | {"hasChat": self._has_chat}
+
+    def _check_all(self) -> float | None:
         config, accept_length = self._config, None
         self._client.text("/health")
         self._check_listing()
@@ -48,7 +59,7 @@ class Checks:
         if config.image:
             self._check_picture()
         self._note_capacity()
-        return {"notes": self._notes, "acceptLength": accept_length}
+        return accept_length
 
     def _check_listing(self) -> None:
         listed = {card["id"]: card for card in self._client.json("/v1/models")["data"]}
@@ -147,6 +158,9 @@ class Checks:
             else:
                 messages = [{"role": "user", "content": f"Repeat this: {prompt}"}]
                 answer = self._request("/v1/chat/completions", model, 32, messages=messages)
+                text = _said(answer["choices"][0]["message"])
+            if questions.is_garbage(text):
+                raise _wrong("With drafts, the answer is garbage", text)
             generated += answer["usage"]["completion_tokens"] - 1
         if self._completes and not right:
             raise _wrong("With drafts, no repeated pattern was continued", text)

@@ -20,6 +20,8 @@ class Config:
     """Each adapter's name, and the `model` that selects it."""
     speculation: str | None = None
     context: int | None = None
+    gates: bool = True
+    """A failed check ends the pod. A benchmark's variant only reports it."""
     default_checks: bool = True
     tool_call: bool = False
     image: bool = False

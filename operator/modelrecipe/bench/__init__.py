@@ -1,0 +1,1 @@
+"""Benchmarks: variants, loads, evidence, the search, the verdict and the report. Pure."""
