@@ -8,7 +8,7 @@ KIND = $(PROGRAMS)/kind
 KIND_CONFIG := $(CURDIR)/$(VENV)/kind.kubeconfig
 IMAGE := modelrecipe:$(shell sed -n 's/^appVersion: //p' charts/modelrecipe/Chart.yaml)
 STAND_INS := standin:1 lmsysorg/sglang:v0.5.16 lmsysorg/sglang:v1.0.1 \
-	$(addprefix vllm/vllm-openai,:v0.23.0 :v0.27.1 :v0.36.0 -xpu:v0.27.1)
+	$(addprefix vllm/vllm-openai,:v0.23.0 :v0.26.0 :v0.27.1 :v0.36.0 -xpu:v0.27.1)
 LOCK := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11
 
 # Pods see the source read-only, and would compile it at each start.
@@ -71,7 +71,7 @@ lock: $(READY)
 	$(LOCK) --universal pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
 	echo sglang==0.5.16 | $(LOCK) --prerelease allow - -o requirements/sglang.txt
 	echo aiperf==0.12.0 | $(LOCK) - -o requirements/aiperf.txt
-	printf 'sglang-router==0.3.2\nvllm-router==0.1.17' | $(LOCK) - -o requirements/routers.txt
+	echo vllm-router==0.1.17 | $(LOCK) - -o requirements/routers.txt
 
 $(READY): pyproject.toml requirements/dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \

@@ -104,10 +104,11 @@ spec:
                 type: integer
                 description: 'GPUs a pod. Default: from the parallel sizes.'
               nodes:
-                maximum: 1
+                maximum: 256
                 minimum: 1
                 type: integer
-                description: Machines a replica. Only 1 is supported.
+                description: Machines a replica; the parallel sizes count the GPUs of all. Above 1 it
+                  takes LeaderWorkerSet and a ReadWriteMany cache. Default 1.
               serving:
                 properties:
                   contextLength:
@@ -457,10 +458,11 @@ spec:
                       type: integer
                       description: 'GPUs a pod. Default: from the parallel sizes.'
                     nodes:
-                      maximum: 1
+                      maximum: 256
                       minimum: 1
                       type: integer
-                      description: Machines a replica. Only 1 is supported.
+                      description: Machines a replica; the parallel sizes count the GPUs of all. Above
+                        1 it takes LeaderWorkerSet and a ReadWriteMany cache. Default 1.
                     serving:
                       properties:
                         contextLength:
@@ -799,7 +801,7 @@ spec:
                   and maps merge by key. Default: the cluster''s GPUs, by fit.'
               replicas:
                 default: 1
-                description: Worker pods. Also set through the scale subresource.
+                description: Workers. Also set through the scale subresource.
                 maximum: 10000
                 minimum: 0
                 type: integer
@@ -954,9 +956,10 @@ spec:
                 properties:
                   router:
                     default: none
-                    description: What spreads requests over replicas. Only the plain Service is supported.
+                    description: 'prefix: send prompts that start alike to the replica that has them cached.'
                     enum:
                     - none
+                    - prefix
                     type: string
                   port:
                     default: 8000
@@ -994,6 +997,16 @@ spec:
               rule: has(self.model) || (has(self.targets) && self.targets.all(t, has(t.model)))
             - message: the targets may name 32 GPU types in all
               rule: '!has(self.targets) || self.targets.map(t, size(t.gpus)).sum() <= 32'
+            - message: either all targets are on one machine, or all are on several
+              rule: '(has(self.targets) ? self.targets.exists(t, has(t.nodes) ? t.nodes > 1 : (has(self.nodes)
+                && self.nodes > 1)) : (has(self.nodes) && self.nodes > 1)) == (has(self.targets) ? self.targets.all(t,
+                has(t.nodes) ? t.nodes > 1 : (has(self.nodes) && self.nodes > 1)) : (has(self.nodes) &&
+                self.nodes > 1))'
+            - message: 'a recipe cannot change between one machine and several: make a new one'
+              rule: '(has(self.targets) ? self.targets.exists(t, has(t.nodes) ? t.nodes > 1 : (has(self.nodes)
+                && self.nodes > 1)) : (has(self.nodes) && self.nodes > 1)) == (has(oldSelf.targets) ?
+                oldSelf.targets.exists(t, has(t.nodes) ? t.nodes > 1 : (has(oldSelf.nodes) && oldSelf.nodes
+                > 1)) : (has(oldSelf.nodes) && oldSelf.nodes > 1))'
             description: What is wanted.
           status:
             properties:

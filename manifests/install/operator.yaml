@@ -307,10 +307,11 @@ spec:
                     type: integer
                   router:
                     default: none
-                    description: What spreads requests over replicas. Only the plain
-                      Service is supported.
+                    description: 'prefix: send prompts that start alike to the replica
+                      that has them cached.'
                     enum:
                     - none
+                    - prefix
                     type: string
                   service:
                     description: The Service NAME-frontend.
@@ -348,8 +349,10 @@ spec:
                 pattern: ^(([A-Za-z0-9_][-A-Za-z0-9_.]*/)?[A-Za-z0-9_][-A-Za-z0-9_.]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+@=]*)*/?)$
                 type: string
               nodes:
-                description: Machines a replica. Only 1 is supported.
-                maximum: 1
+                description: Machines a replica; the parallel sizes count the GPUs
+                  of all. Above 1 it takes LeaderWorkerSet and a ReadWriteMany cache.
+                  Default 1.
+                maximum: 256
                 minimum: 1
                 type: integer
               pod:
@@ -493,7 +496,7 @@ spec:
                 type: object
               replicas:
                 default: 1
-                description: Worker pods. Also set through the scale subresource.
+                description: Workers. Also set through the scale subresource.
                 maximum: 10000
                 minimum: 0
                 type: integer
@@ -783,8 +786,10 @@ spec:
                       pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                       type: string
                     nodes:
-                      description: Machines a replica. Only 1 is supported.
-                      maximum: 1
+                      description: Machines a replica; the parallel sizes count the
+                        GPUs of all. Above 1 it takes LeaderWorkerSet and a ReadWriteMany
+                        cache. Default 1.
+                      maximum: 256
                       minimum: 1
                       type: integer
                     pod:
@@ -1065,6 +1070,19 @@ spec:
             - message: the targets may name 32 GPU types in all
               rule: '!has(self.targets) || self.targets.map(t, size(t.gpus)).sum()
                 <= 32'
+            - message: either all targets are on one machine, or all are on several
+              rule: '(has(self.targets) ? self.targets.exists(t, has(t.nodes) ? t.nodes
+                > 1 : (has(self.nodes) && self.nodes > 1)) : (has(self.nodes) && self.nodes
+                > 1)) == (has(self.targets) ? self.targets.all(t, has(t.nodes) ? t.nodes
+                > 1 : (has(self.nodes) && self.nodes > 1)) : (has(self.nodes) && self.nodes
+                > 1))'
+            - message: 'a recipe cannot change between one machine and several: make
+                a new one'
+              rule: '(has(self.targets) ? self.targets.exists(t, has(t.nodes) ? t.nodes
+                > 1 : (has(self.nodes) && self.nodes > 1)) : (has(self.nodes) && self.nodes
+                > 1)) == (has(oldSelf.targets) ? oldSelf.targets.exists(t, has(t.nodes)
+                ? t.nodes > 1 : (has(oldSelf.nodes) && oldSelf.nodes > 1)) : (has(oldSelf.nodes)
+                && oldSelf.nodes > 1))'
           status:
             default:
               observedGeneration: -1
@@ -2017,6 +2035,7 @@ rules:
     resources:
     - configmaps
     - persistentvolumeclaims
+    - serviceaccounts
     - services
     verbs:
     - get
@@ -2041,6 +2060,29 @@ rules:
     - batch
     resources:
     - jobs
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    resources:
+    - leaderworkersets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - roles
+    - rolebindings
     verbs:
     - get
     - list

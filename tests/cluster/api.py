@@ -20,8 +20,8 @@ MORE_KINDS = KINDS | {
         Kind("v1", "PersistentVolume", "persistentvolumes", namespaced=False),
         Kind("v1", "ResourceQuota", "resourcequotas"),
         Kind("v1", "LimitRange", "limitranges"),
-        Kind("v1", "ServiceAccount", "serviceaccounts"),
         Kind("apps/v1", "ReplicaSet", "replicasets"),
+        Kind("apps/v1", "StatefulSet", "statefulsets"),
         Kind("argoproj.io/v1alpha1", "Application", "applications"),
         Kind("argoproj.io/v1alpha1", "AppProject", "appprojects"),
         Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
@@ -36,6 +36,12 @@ def eventually(check, seconds=90, explain=lambda: ""):
         assert time.monotonic() < deadline, f"not within {seconds} s\n{explain()}"
         time.sleep(0.15)
     return result
+
+
+def await_crds(api, which="--all"):
+    """kubectl fails, rather than waits, while a CRD has no conditions at all."""
+    wait = ("wait", "--for=condition=Established", "crd", which)
+    eventually(lambda: api.kubectl(*wait, check=False).returncode == 0)
 
 
 class Api:

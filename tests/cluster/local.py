@@ -11,7 +11,7 @@ import httpx2
 import yaml
 
 from cluster import tools
-from cluster.api import Api, eventually
+from cluster.api import Api, await_crds, eventually
 from cluster.node.network import GATEWAY, KUBELET_PORT, SERVICES
 from cluster.processes import Process, free_ports
 
@@ -45,7 +45,7 @@ class LocalCluster(ExitStack):
         self._start_api_server()
         if self._crds:  # before the controllers, whose garbage collector is slow to learn of one
             self.api.kubectl("apply", "--server-side", "-f", tools.ROOT / "crds")
-            self.api.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            await_crds(self.api)
         default = {"storageclass.kubernetes.io/is-default-class": "true"}
         local_path = {
             "provisioner": "rancher.io/local-path",

@@ -129,4 +129,7 @@ def sglang():
 if __name__ == "__main__":
     check_prerequisites()
     programs()
+    aiperf()
+    browser()
+    routers()
     sglang()

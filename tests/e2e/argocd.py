@@ -5,7 +5,7 @@ import subprocess
 import yaml
 
 from cluster import tools
-from cluster.api import Api
+from cluster.api import Api, await_crds
 
 MANIFESTS = tools.ROOT / "manifests/argocd"
 _VARIABLES = {
@@ -48,7 +48,7 @@ class ArgoCD(Api):
         self.git("init", "--initial-branch=main")
         self.create("Namespace", "argocd")
         self.kubectl("apply", "-f", "-", input=[_crd("Application"), _crd("AppProject")])
-        self.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        await_crds(self)
         self.kubectl("apply", "-f", MANIFESTS / "argocd-cm.yaml")
         labels = {"app.kubernetes.io/part-of": "argocd"}
         self.create("Secret", "argocd-secret", labels, stringData={"server.secretkey": "test"})

@@ -18,6 +18,7 @@ from standin import models
 
 OUR_KINDS = ("ConfigMap", "ControllerRevision", "Deployment", "Job", "Pod", "Service")
 CLAIM = "PersistentVolumeClaim"
+PATIENCE = int(os.environ.get("E2E_SECONDS", 120))
 STAND_IN = "standin:1"
 # Reads or changes a volume from a pod, as a user would have to.
 _SCRIPT = "import os, pathlib; os.chdir('/v'); P = pathlib.Path\n"
@@ -64,7 +65,7 @@ class Site(Api):
     def status(self, name="m"):
         return self.get("ModelRecipe", name)["status"]
 
-    def until(self, reason, name="m", seconds=120, **fields):
+    def until(self, reason, name="m", seconds=PATIENCE, **fields):
         """The status, once it describes the current spec and Ready has this reason."""
 
         def check():
@@ -91,14 +92,18 @@ class Site(Api):
         self.eventually(is_settled)
         return self.until("Serving", name, **fields)
 
-    def eventually(self, check, seconds=120):
+    def eventually(self, check, seconds=PATIENCE):
         return eventually(check, seconds, self.describe)
 
     def describe(self):
         ours = [*self.list("RecipeBenchmark")[:2], *self.list("ModelRecipe")[:3]]
         statuses = yaml.safe_dump([resource["status"] for resource in ours])
         listing = self.kubectl("get", "pods,jobs,pvc,deployments,events", "-o", "wide").stdout
-        logs = [self.log(pod["metadata"]["name"], tailLines=12) for pod in self.list("Pod")[:4]]
+        logs = [
+            self.log(pod["metadata"]["name"], container=container["name"], tailLines=12)
+            for pod in self.list("Pod")[:4]
+            for container in pod["spec"]["containers"]
+        ]
         return "\n".join([statuses, listing, *logs, self.operator.tail(15)])
 
     def pods(self, name="m", pool="worker"):

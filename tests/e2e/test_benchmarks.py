@@ -113,7 +113,7 @@ def test_a_borrowed_gpu_comes_back_and_a_restart_keeps_finished_cells(site):
 
 
 def test_a_run_that_cannot_start_gives_a_borrowed_gpu_back(site, reinstall):
-    reinstall(registries={"nvcr.io/": "nowhere.example/"})
+    reinstall(registries={"nvcr.io/nvidia/ai-dynamo/aiperf": "nowhere.example/missing"})
     serve(site)
     measure(site, sweep={"depths": [2]}, borrowGPU=True)
     assert "cannot be pulled" in until(site, "RunFailed")["message"]

@@ -27,6 +27,7 @@ class Repo:
     """A file whose transfer stops halfway for as long as this is set."""
     status: int | None = None
     """Answers everything."""
+    delay: float = 0
     rate: float | None = None
     requests: int = 0
     sent: Counter = field(default_factory=Counter)
@@ -110,6 +111,7 @@ class _Handler(BaseHTTPRequestHandler):
         if repo is None or (repo.private and not is_let_in):
             return self._refuse(401, "RepoNotFound")
         repo.requests += 1
+        time.sleep(repo.delay)
         commit = repo.main if revision == "main" else revision
         if repo.status:
             return self._refuse(repo.status)

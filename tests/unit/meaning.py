@@ -8,6 +8,7 @@ from modelrecipe.engines.catalogue import Release, versions
 # What the operator decides, and what it adds for its checks, probes and drain.
 OURS = {"host", "port", "served_model_name", "enable_metrics", "shutdown_timeout"}
 OURS |= {"disable_access_log_for_endpoints", "uvicorn_access_log_exclude_prefixes"}
+OURS |= {"nnodes", "node_rank", "master_addr", "master_port", "dist_init_addr"}
 DEFAULTS = {"tensor_parallel_size": [1], "tp_size": [1], "distributed_executor_backend": ["ray"]}
 SHORT = {"--tp": "--tp-size", "--speculative-algo": "--speculative-algorithm"}
 

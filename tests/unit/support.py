@@ -85,4 +85,5 @@ def worker_pod(recipe, *options):
     rendered = modelrecipe("render", "--offline", "-", *options, input=recipe)
     assert rendered.exit_code == 0, rendered.stderr
     objects = yaml.load_all(rendered.stdout, yaml.CSafeLoader)
-    return next(o for o in objects if o["kind"] == "Deployment")["spec"]["template"]["spec"]
+    spec = next(o for o in objects if o["kind"] in ("Deployment", "LeaderWorkerSet"))["spec"]
+    return (spec.get("template") or spec["leaderWorkerTemplate"]["leaderTemplate"])["spec"]

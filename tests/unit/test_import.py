@@ -76,6 +76,27 @@ def test_a_launcher_recipe():
     }
 
 
+@pytest.mark.parametrize(
+    ("text", "options", "nodes"),
+    [
+        (LAUNCHER.replace("--max", "-tp 2 --max"), [], 2),
+        (LAUNCHER.replace("--max", "-tp 2 -pp 2 --max") + "cluster_only: true", [], 4),
+        (LAUNCHER.replace("--max", "-tp 2 --max"), ["--tensor-parallel=1"], None),
+        (LAUNCHER.replace("--max", "-tp 2 --max") + "min_nodes: 2", ["--gpu=H200"], None),
+        ("vllm serve a/b -tp 16 --nnodes 2 --node-rank 0 --master-addr 10.0.0.1", [], 2),
+    ],
+)
+def test_a_spark_has_one_gpu_so_parallel_sizes_count_machines(text, options, nodes):
+    result = modelrecipe("import", "-", *options, input=text)
+    assert (result.exit_code, yaml.safe_load(result.stdout)["spec"].get("nodes")) == (0, nodes)
+    assert "10.0.0.1" not in result.stdout
+
+
+def test_a_pin_is_a_secret_and_a_count_is_not():
+    result = modelrecipe("import", "-", input="MY_PASSWORD=482913 MAX_A_TOKEN=4096 vllm serve a/b")
+    assert "482913" not in result.stdout and "4096" in result.stdout
+
+
 def test_a_family_is_resolved_by_variant_hardware_and_features():
     assert imported(FAMILY)["serving"] == {
         "tensorParallel": 8,
@@ -149,8 +170,7 @@ def test_with_no_image_the_newest_version_that_has_the_flags_is_taken():
     [
         ("llama-server -m x.gguf", "runtime", 1),
         (LAUNCHER.replace("vllm serve", "my-server"), "runtime", 10),
-        (LAUNCHER + "cluster_only: true\n", "multi-node", 13),
-        ("vllm serve org/model --nnodes 2 --node-rank 0", "multi-node", 1),
+        ("vllm serve org/model --node-rank 0", "multi-node", 1),
         ("\nvllm serve $(cat name)", "shell", 2),
         ("vllm serve org/model --seed $SEED", "shell", 1),
         ("cd /x && vllm serve org/model", "shell", 1),
@@ -328,6 +348,4 @@ def test_damaged_text_is_imported_or_refused_but_crashes_nothing(text, edits):
 def test_the_largest_input_of_any_one_piece_does_not_hang(piece):
     for head in ("", "vllm serve a/b ", "model: a/b\ndefaults:\ncommand: |\nvllm serve a/b "):
         with suppress(Refusal):
-            formats.read(
-                (head + piece * paste.MAX_BYTES).encode()[: paste.MAX_BYTES // 4], Choices()
-            )
+            formats.read((head + piece * paste.MAX_BYTES).encode()[: paste.MAX_BYTES], Choices())

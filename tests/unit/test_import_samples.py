@@ -12,7 +12,7 @@ from unit.support import SHARED, modelrecipe, needs_shared_data, worker_pod
 pytestmark = needs_shared_data
 
 DYNAMO = SHARED / "dynamo-recipes"
-WHY = {"multi-node": "multi-node", "TensorRT-LLM": "runtime", "disaggregated": "disaggregated"}
+WHY = {"TensorRT-LLM": "runtime", "disaggregated": "disaggregated"}
 
 
 def samples():
@@ -45,6 +45,11 @@ def inventory():
 @pytest.mark.parametrize(("path", "expected", "options"), list(samples()))
 def test_launcher_recipes_vllm_recipes_and_pastes(path, expected, options):
     result = modelrecipe("import", path, *options)
+    if expected.get("why") == "multi-node" and not path.name.startswith("vllm-recipes"):
+        spec = yaml.safe_load(result.stdout)["spec"]
+        assert (result.exit_code, spec["model"]) == (0, expected["model"]), result.stderr
+        assert spec["nodes"] == spec["serving"].get("tensorParallel", spec["args"].get("pp")) > 1
+        return
     if expected["outcome"] == "refuse":
         assert (result.exit_code, result.stdout) == (
             1,
@@ -58,7 +63,9 @@ def test_launcher_recipes_vllm_recipes_and_pastes(path, expected, options):
         ours.pop(computed, None)  # always set on a GB10
     assert ours == theirs
     assert expected["image"] in (None, container["image"])
-    assert str(expected["gpus"]) in container["resources"]["limits"].values()
+    nodes = yaml.safe_load(result.stdout)["spec"].get("nodes", 1)
+    assert nodes == (expected["gpus"] if "GB10" in result.stdout else 1)
+    assert str(expected["gpus"] // nodes) in container["resources"]["limits"].values()
     variables = {entry["name"]: entry.get("value") for entry in container["env"]}
     for name, value in expected["env"].items():
         assert variables.get(name) == value or name in result.stderr
@@ -73,7 +80,7 @@ def test_launcher_recipes_vllm_recipes_and_pastes(path, expected, options):
 @pytest.mark.parametrize("row", inventory())
 def test_dynamo_manifests(row):
     result = modelrecipe("import", DYNAMO / row["path"])
-    if row["importer"] != "in scope":
+    if row["importer"] not in ("in scope", "refuse: multi-node"):
         assert f"({WHY[row['importer'].removeprefix('refuse: ')]})" in result.stderr
         return
     assert result.exit_code == 0, result.stderr
@@ -87,12 +94,16 @@ def test_dynamo_manifests(row):
         else row["model"].rpartition("/")[2]
     )
     assert container["resources"]["limits"]["nvidia.com/gpu"] == row["gpus_per_pod"]
-    assert spec.get("replicas", 1) == int(row["replicas"])
+    assert (spec.get("replicas", 1), spec.get("nodes", 1)) == (
+        int(row["replicas"]),
+        int(row["nodes"]),
+    )
     speculation = spec.get("speculation", {"method": "none", "tokens": 0})
     method = row["spec_method"].replace("EAGLE", "mtp").rpartition("_")[2]
     assert (speculation["method"], speculation["tokens"]) == (method, int(row["spec_depth"]))
     assert not any(
-        word.startswith(("--dyn", "dynamo")) or "$" in word for word in container["args"]
+        word.startswith(("--dyn", "dynamo")) or "$" in word.replace("$(LWS_", "")
+        for word in container["args"]
     )
 
 

@@ -56,7 +56,10 @@ def test_the_page_draws_its_charts_by_itself_and_text_stays_text(benchmark, fire
     assert firefox.execute_script("return performance.getEntriesByType('resource')") == []
 
     firefox.set_window_size(1200, 2000)
-    for selector in ("#context .updatemenu-header rect", "#context .updatemenu-dropdown-button rect"):
+    for selector in (
+        "#context .updatemenu-header rect",
+        "#context .updatemenu-dropdown-button rect",
+    ):
         webdriver.ActionChains(firefox).pause(0.5).click(found(selector)[-1]).perform()
     shown = "return document.getElementById('context').data.filter(t => t.visible)[0].y[0]"
     off = next(c for c in benchmark["status"]["cells"] if c["concurrency"] == 8)

@@ -15,8 +15,11 @@ recipes:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
   # The operator deletes no claim, but setting an owner (cache.retain: false) takes that right.
   - apiGroups: [""]
-    resources: [configmaps, persistentvolumeclaims, services]
+    resources: [configmaps, persistentvolumeclaims, serviceaccounts, services]
     verbs: *own
   - {apiGroups: [apps], resources: [controllerrevisions, deployments], verbs: *own}
   - {apiGroups: [batch], resources: [jobs], verbs: *own}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: *own}
+  # For routers. Without `bind` and `escalate`, it can grant only what it holds itself.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: *own}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *own}

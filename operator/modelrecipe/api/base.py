@@ -16,6 +16,8 @@ PLURAL = "modelrecipes"
 BENCHMARK_KIND = "RecipeBenchmark"
 BENCHMARK_PLURAL = "recipebenchmarks"
 
+GROUP_KIND = "LeaderWorkerSet"
+GROUP_API_VERSION = "leaderworkerset.x-k8s.io/v1"
 GIB = 2**30
 
 Json = dict[str, Any]

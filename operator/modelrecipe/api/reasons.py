@@ -25,6 +25,8 @@ class Reason(StrEnum):
     SIMULATED_ACCEPTANCE = auto()
     INVALID_CHAT_TEMPLATE = auto()
     SECRET_IN_RECIPE = auto()
+    UNSUPPORTED_BY_DYNAMO = auto()
+    NO_ROUTER = auto()
 
     # The Hub
     REPOSITORY_NOT_FOUND = auto()
@@ -71,6 +73,7 @@ class Reason(StrEnum):
     QUOTA_EXCEEDED = auto()
     ADMISSION_REFUSED = auto()
     NAME_TAKEN = auto()
+    LEADER_WORKER_SET_MISSING = auto()
     IMAGE_PULL_FAILED = auto()
     CONTAINER_CONFIG = auto()
     OUT_OF_HOST_MEMORY = auto()

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from modelrecipe.api.base import (
     DataKey,
@@ -23,6 +23,8 @@ MAX_CHOICES = 32
 
 _NEEDS_MODEL = "set model in spec, or in every target"
 _TOO_MANY = f"the targets may name {MAX_CHOICES} GPU types in all"
+_ONE_FORM = "either all targets are on one machine, or all are on several"
+_SAME_FORM = "a recipe cannot change between one machine and several: make a new one"
 _STARTUP_LIMIT = f"startupTimeout may be {LONGEST_STARTUP} at most"
 
 Text = Annotated[str, Field(min_length=1, max_length=8192)]
@@ -110,10 +112,8 @@ class Service(Model):
 
 
 class Frontend(Model):
-    router: Annotated[Literal["none"], WithJsonSchema({"type": "string", "enum": ["none"]})] = (
-        "none"
-    )
-    """What spreads requests over replicas. Only the plain Service is supported."""
+    router: Literal["none", "prefix"] = "none"
+    """prefix: send prompts that start alike to the replica that has them cached."""
     port: Annotated[int, Field(ge=1, le=65535, strict=True)] = ENGINE_PORT
     """The pod's port behind the Service's 8000. With an extra container's port here, the engine
     is on the Service's 8001."""
@@ -121,6 +121,17 @@ class Frontend(Model):
     """Confirms that the extra containers check the API key themselves."""
     service: Service = Field(default_factory=Service)
     """The Service NAME-frontend."""
+
+    @property
+    def is_routed(self) -> bool:
+        return self.router != "none" and self.port == ENGINE_PORT
+
+
+def _spans(spec: str, quantifier: str) -> str:
+    """CEL: whether some or all targets have several machines."""
+    own = f"(has({spec}.nodes) && {spec}.nodes > 1)"
+    each = f"{spec}.targets.{quantifier}(t, has(t.nodes) ? t.nodes > 1 : {own})"
+    return f"(has({spec}.targets) ? {each} : {own})"
 
 
 class Spec(Worker):
@@ -134,6 +145,8 @@ class Spec(Worker):
                 f"!has(self.targets) || self.targets.map(t, size(t.gpus)).sum() <= {MAX_CHOICES}",
                 _TOO_MANY,
             ),
+            (f"{_spans('self', 'exists')} == {_spans('self', 'all')}", _ONE_FORM),
+            (f"{_spans('self', 'exists')} == {_spans('oldSelf', 'exists')}", _SAME_FORM),
         )
     )
 
@@ -141,7 +154,7 @@ class Spec(Worker):
     """Where the model may run, best first. A target's settings win over spec's, and maps merge by
     key. Default: the cluster's GPUs, by fit."""
     replicas: Annotated[int, Field(ge=0, le=10_000, strict=True)] = 1
-    """Worker pods. Also set through the scale subresource."""
+    """Workers. Also set through the scale subresource."""
     suspend: Switch = False
     """Stop the workers and keep the weights."""
     served_names: Annotated[list[Word], Field(min_length=1, max_length=16)] | None = None
@@ -165,4 +178,6 @@ class Spec(Worker):
             raise ValueError(_NEEDS_MODEL)
         if sum(len(target.gpus) for target in self.targets or ()) > MAX_CHOICES:
             raise ValueError(_TOO_MANY)
+        if len({(target.nodes or self.nodes or 1) > 1 for target in self.targets or ()}) > 1:
+            raise ValueError(_ONE_FORM)
         return self

@@ -153,8 +153,9 @@ class Worker(Model):
     """Another engine image. The version is read from its tag unless engineVersion is set."""
     gpu_count: Annotated[Count, Field(le=1024)] | None = None
     """GPUs a pod. Default: from the parallel sizes."""
-    nodes: Annotated[Count, Field(le=1)] | None = None
-    """Machines a replica. Only 1 is supported."""
+    nodes: Annotated[Count, Field(le=256)] | None = None
+    """Machines a replica; the parallel sizes count the GPUs of all. Above 1 it takes
+    LeaderWorkerSet and a ReadWriteMany cache. Default 1."""
     serving: Serving | None = None
     """Common settings under neutral names, translated for the engine and its version."""
     speculation: Speculation | None = None

@@ -37,6 +37,7 @@ class Service:
     settings: Settings
     pods: list[Json]
     has_chat: bool
+    is_all_tainted: bool
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,9 @@ def run_job(
         "securityContext": pods.CONFINED,
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
-    claim_labels, placement = jobs.beside_workers(revision, bool(jobs.claim_labels(revision)))
+    claim_labels, placement = jobs.beside_workers(
+        revision, bool(jobs.claim_labels(revision)), service.is_all_tainted
+    )
     spec: Json = {"containers": [container], "volumes": volumes, "restartPolicy": "Never"}
     spec |= {**placement, **pods.ISOLATED, "terminationGracePeriodSeconds": 1}
     # Other pods make another run, since the counters are read from these.

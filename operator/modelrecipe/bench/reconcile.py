@@ -19,7 +19,7 @@ from modelrecipe.bench.scratch import Scratches, serving
 from modelrecipe.bench.search import next_load
 from modelrecipe.bench.subject import Subject, subject_of
 from modelrecipe.bench.trials import Trial, trials_of
-from modelrecipe.plan import pods
+from modelrecipe.plan import groups, pods
 from modelrecipe.plan.draft import Changes, Obstacle, Write, refused
 from modelrecipe.plan.observed import condition, created, is_leaving, name, timestamp, uid
 
@@ -163,9 +163,7 @@ class Pass:
             message = f"The claim {traces} does not exist -- Create it, or correct workload.trace."
             return _waiting(Reason.CLAIM_MISSING, message)
         # Serving comes first: a scratch recipe gives way to a pod of the recipe that has no room.
-        own = (
-            p for pool in (names.WORKER_POOL, names.PULL_POOL) for p in subject.observed.pods(pool)
-        )
+        own = [*groups.replicas(subject.observed), *subject.observed.pods(names.PULL_POOL)]
         is_short = any(condition(pod, "PodScheduled", "False") for pod in filter(pods.is_live, own))
         if is_short and ledger.spec.uses_scratch and not ledger.spec.borrow_gpu:
             return self._awaiting(subject.observed.resource, "find room for its own pods")

@@ -8,7 +8,7 @@ from modelrecipe.bench.ledger import Ledger
 from modelrecipe.bench.scene import Scene
 from modelrecipe.bench.subject import Subject
 from modelrecipe.bench.trials import Trial
-from modelrecipe.plan import pods
+from modelrecipe.plan import groups, pods
 from modelrecipe.plan.draft import Changes, Obstacle
 from modelrecipe.plan.history import Record, entries_of
 from modelrecipe.plan.observed import Observed, condition, label, moment, name, owner, uid
@@ -38,7 +38,14 @@ def serving(observed: Observed, trial: Trial, ledger: Ledger) -> Service | None:
         return None
     ledger.note(trial.variant.id, revision=revision, **_findings(trial, entry.record))
     has_chat = report is None or report.has_chat
-    return Service(name(resource), entry.revision, trial.settings, live, has_chat)
+    return Service(
+        name(resource),
+        entry.revision,
+        trial.settings,
+        live,
+        has_chat,
+        observed.inventory.is_all_tainted,
+    )
 
 
 def _findings(trial: Trial, record: Record) -> Json:
@@ -67,8 +74,7 @@ class Scratches:
 
     def _holds_gpus(self, scratch: Json) -> bool:
         observed = self._scene.recipe(name(scratch))
-        workers = observed.pods(names.WORKER_POOL) if observed else []
-        return bool(scratch["spec"]["replicas"] or workers)
+        return bool(scratch["spec"]["replicas"] or (observed and any(groups.replicas(observed))))
 
     def may_run(self, trial: Trial, ledger: Ledger) -> bool:
         own, budget = self._name(trial.variant.id), ledger.spec.max_gpus

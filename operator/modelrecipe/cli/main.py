@@ -55,12 +55,15 @@ def render(
     validate: Annotated[
         bool, Option("--validate", help="Check against Kubernetes' schemas.")
     ] = False,
+    dynamo: Annotated[
+        bool, Option("--dynamo", help="For a cluster that runs NVIDIA Dynamo.")
+    ] = False,
     config: Config = None,
 ) -> None:
     """Print the objects that the operator would apply."""
     from modelrecipe.cli.render import run
 
-    run(file, gpu, target, offline, validate, config)
+    run(file, gpu, target, offline, validate, dynamo, config)
 
 
 @app.command("import")

@@ -12,6 +12,7 @@ from modelrecipe.cli.inputs import Written
 from modelrecipe.cli.output import say
 from modelrecipe.hardware.table import GpuTable, Inventory
 from modelrecipe.hub.facts import Answer, Problem, Ref
+from modelrecipe.resolve import dynamo
 from modelrecipe.resolve.candidates import Candidate, candidates
 from modelrecipe.resolve.settings import Settings, resolve
 from modelrecipe.resolve.sources import sources_of
@@ -90,6 +91,7 @@ def preflight(
     gpu: str | None,
     target: str | None,
     offline: bool,
+    for_dynamo: bool = False,
 ) -> list[Checked]:
     inventory = Inventory.of(GpuTable(installation.gpus), [], [gpu] if gpu else [])
     if gpu and not inventory.table.find(gpu):
@@ -112,5 +114,10 @@ def preflight(
         checked.append(Checked(written))
         if recipe := written.recipe:
             known = lenient if recipe.spec.token_secret else answers
-            checked[-1].targets = [resolve(recipe, c, known, installation) for c in some]
+            checked[-1].targets = [
+                dynamo.for_dynamo(resolve(recipe, dynamo.on_dynamo(c), known, installation))
+                if for_dynamo
+                else resolve(recipe, c, known, installation)
+                for c in some
+            ]
     return checked

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from functools import cache
+from functools import cache, partial
 
 from modelrecipe.api import names
-from modelrecipe.api.base import BENCHMARK_KIND, KIND, Json
+from modelrecipe.api.base import BENCHMARK_KIND, GROUP_KIND, KIND, Json
 from modelrecipe.api.installation import Installation
 from modelrecipe.bench.scene import Scene
 from modelrecipe.control.kube import KINDS, Kube
@@ -19,9 +19,13 @@ _CHILDREN = (
     "ControllerRevision",
     "Deployment",
     "Job",
+    GROUP_KIND,
     "Pod",
     "PodDisruptionBudget",
+    "Role",
+    "RoleBinding",
     "Service",
+    "ServiceAccount",
 )
 
 
@@ -48,7 +52,14 @@ def _trim_pod(pod: Json) -> Json:
 def _trim_node(node: Json) -> Json:
     """Without what changes at each heartbeat."""
     metadata = {key: node["metadata"].get(key, {}) for key in ("name", "uid", "labels")}
-    return {"metadata": metadata, "status": {"capacity": node["status"].get("capacity", {})}}
+    lasting = [
+        taint["key"]
+        for taint in node.get("spec", {}).get("taints", ())
+        if taint["effect"] != "PreferNoSchedule"
+        and not taint["key"].startswith("node.kubernetes.io/")
+    ]
+    status = {"capacity": node["status"].get("capacity", {})}
+    return {"metadata": metadata, "spec": {"taints": lasting}, "status": status}
 
 
 _TRIM = {"ConfigMap": _only(), "Job": _only("status"), "Pod": _trim_pod}
@@ -59,6 +70,7 @@ class Cache:
         self._installation, self._enqueue = installation, enqueue
         self._table = GpuTable(installation.gpus)
         self._cluster: tuple[Inventory, dict[str, Json]] | None = None
+        self._has_groups = False
         self._claim_readers: dict[Key, set[tuple[str, Key]]] = defaultdict(set)
         self._claims_read: dict[tuple[str, Key], set[Key]] = defaultdict(set)
         self.stores = {
@@ -78,11 +90,22 @@ class Cache:
         """All but our two resources', which kopf runs. Claims are unfiltered, for shared ones."""
         namespaces: list[str | None] = [*self._installation.namespaces] or [None]
         return [
-            Watch(kube, store, namespace, names.RECIPE if kind in _CHILDREN else None)
+            Watch(
+                kube,
+                store,
+                namespace,
+                names.RECIPE if kind in _CHILDREN else None,
+                partial(self._served, kind),
+            )
             for kind, store in self.stores.items()
             if kind not in (KIND, BENCHMARK_KIND)
             for namespace in (namespaces if store.kind.namespaced else [None])
         ]
+
+    def _served(self, kind: str, is_served: bool) -> None:
+        if kind == GROUP_KIND and is_served != self._has_groups:
+            self._has_groups = is_served
+            self._cluster_changed({})
 
     def _wake(self, key: Key, recipe: Json | None) -> None:
         """A recipe, the benchmarks that measure it, and the one that it is a variant of."""
@@ -153,6 +176,7 @@ class Cache:
             labelled={kind: self.stores[kind].group(group) for kind in (*_CHILDREN, _CLAIM, KIND)},
             claim=claim,
             revisions_on=revisions_on,
+            has_groups=self._has_groups,
             borrower=next((label(scratch, names.BENCHMARK) for scratch in borrowing), None),
         )
 

@@ -9,7 +9,16 @@ import aiohttp
 from kubernetes.aio import client, config
 from pydantic_core import from_json, to_json
 
-from modelrecipe.api.base import API_VERSION, BENCHMARK_KIND, BENCHMARK_PLURAL, KIND, PLURAL, Json
+from modelrecipe.api.base import (
+    API_VERSION,
+    BENCHMARK_KIND,
+    BENCHMARK_PLURAL,
+    GROUP_API_VERSION,
+    GROUP_KIND,
+    KIND,
+    PLURAL,
+    Json,
+)
 
 FIELD_MANAGER = "modelrecipe"
 REQUEST_SECONDS = 30
@@ -30,6 +39,8 @@ class Kind:
     name: str
     plural: str
     namespaced: bool = True
+    optional: bool = False
+    """A cluster may lack its CRD."""
 
     def path(self, namespace: str | None = None, *rest: str) -> str:
         root = "/apis" if "/" in self.api_version else "/api"
@@ -42,6 +53,7 @@ KINDS = {
     for kind in (
         Kind(API_VERSION, KIND, PLURAL),
         Kind(API_VERSION, BENCHMARK_KIND, BENCHMARK_PLURAL),
+        Kind(GROUP_API_VERSION, GROUP_KIND, "leaderworkersets", optional=True),
         Kind("v1", "ConfigMap", "configmaps"),
         Kind("v1", "Event", "events"),
         Kind("v1", "Node", "nodes", namespaced=False),
@@ -49,11 +61,14 @@ KINDS = {
         Kind("v1", "Pod", "pods"),
         Kind("v1", "Secret", "secrets"),
         Kind("v1", "Service", "services"),
+        Kind("v1", "ServiceAccount", "serviceaccounts"),
         Kind("apps/v1", "ControllerRevision", "controllerrevisions"),
         Kind("apps/v1", "Deployment", "deployments"),
         Kind("batch/v1", "Job", "jobs"),
         Kind("coordination.k8s.io/v1", "Lease", "leases"),
         Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
+        Kind("rbac.authorization.k8s.io/v1", "Role", "roles"),
+        Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"),
         Kind("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False),
     )
 }

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from modelrecipe.api import names
-from modelrecipe.api.base import Json
+from modelrecipe.api.base import GROUP_KIND, Json
 from modelrecipe.api.installation import Installation
 from modelrecipe.bench.reconcile import BenchmarkPlan
 from modelrecipe.control import metrics
@@ -84,6 +84,8 @@ class Reconciler(ABC):
 
     async def _events(self, obj: Json) -> list[Json]:
         selector = f"involvedObject.uid={uid(obj)}"
+        if obj["kind"] == GROUP_KIND:
+            selector = "involvedObject.kind=StatefulSet,reason=FailedCreate"
         events = await self._kube.items("Event", key_of(obj)[0], fieldSelector=selector)
         return sorted(events, key=lambda event: int(event["metadata"]["resourceVersion"]))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -102,7 +103,7 @@ class Store:
                 del self._index[group]
         self._on_change(from_json(item.data))
 
-    def drop_unlisted(self, namespace: str | None, listed: set[Key], version: int) -> None:
+    def drop_unlisted(self, namespace: str | None, listed: set[Key], version: float) -> None:
         for key, item in list(self._items.items()):
             if key not in listed and namespace in (None, key[0]) and item.version <= version:
                 self._drop(key)
@@ -110,8 +111,14 @@ class Store:
 
 class Watch:
     def __init__(
-        self, kube: Kube, store: Store, namespace: str | None, selector: str | None
+        self,
+        kube: Kube,
+        store: Store,
+        namespace: str | None,
+        selector: str | None,
+        on_served: Callable[[bool], None] = lambda is_served: None,
     ) -> None:
+        self._on_served = on_served
         self._kube, self._store, self._namespace = kube, store, namespace
         self._path, self._selector = store.kind.path(namespace), selector
         self.synced = asyncio.Event()
@@ -134,14 +141,22 @@ class Watch:
             try:
                 version = await self._relist()
             except (ApiError, *ConnectionFailure) as failure:
-                self.failing_since = self.failing_since or asyncio.get_running_loop().time()
-                log.warning("The list of %s failed: %r", self._path, failure)
+                if self._store.kind.optional and getattr(failure, "status", None) == 404:
+                    self._store.drop_unlisted(self._namespace, set(), math.inf)
+                    self._listed(is_served=False)
+                else:
+                    self.failing_since = self.failing_since or asyncio.get_running_loop().time()
+                    log.warning("The list of %s failed: %r", self._path, failure)
                 await asyncio.sleep(delay)
                 delay = min(2 * delay, LONGEST_BACKOFF)
             else:
-                self.failing_since = None
-                self.synced.set()
+                self._listed(is_served=True)
                 return version
+
+    def _listed(self, is_served: bool) -> None:
+        self.failing_since = None
+        self._on_served(is_served)
+        self.synced.set()
 
     async def _relist(self) -> str:
         """Replaces what the store holds."""

@@ -13,6 +13,9 @@ from modelrecipe.api.worker import Serving
 from modelrecipe.engines.catalogue import Release
 
 DRAIN_SECONDS = 300
+# LeaderWorkerSet sets these variables in every container.
+RANK, LEADER = "$(LWS_WORKER_INDEX)", "$(LWS_LEADER_ADDRESS)"
+GROUP_PORT = 29500
 METHODS = ("mtp", "eagle3", "dspark", "dflash", "draft", "ngram")
 
 # The same parser under its names in vLLM and SGLang.
@@ -148,6 +151,10 @@ class Engine(ABC):
 
     @abstractmethod
     def flags(self, setup: Setup) -> Iterator[Flag]: ...
+
+    @abstractmethod
+    def group_arguments(self, nodes: int, is_leader: bool) -> list[str]:
+        """What joins a pod to its group. The kubelet fills the variables in."""
 
     @abstractmethod
     def environment(self, setup: Setup) -> dict[str, str]: ...

@@ -9,7 +9,10 @@ from modelrecipe.api.recipe import ENGINE_PORT
 from modelrecipe.api.validation import nearest
 from modelrecipe.engines import signatures
 from modelrecipe.engines.base import (
+    GROUP_PORT,
+    LEADER,
     METHODS,
+    RANK,
     Drafting,
     Engine,
     Flag,
@@ -51,6 +54,8 @@ class SGLang(Engine):
     }
     reserved: ClassVar = {
         "--revision": "revision",
+        "--nnodes": "nodes",
+        "--node-rank": "nodes",
         "--api-key": "apiKeySecret",
         "--admin-api-key": "apiKeySecret",
         "--speculative-algorithm": "speculation.method",
@@ -172,6 +177,10 @@ class SGLang(Engine):
             yield Flag("--speculative-ngram-max-bfs-breadth", 1)  # a chain, as the other methods
         for key, value in drafting.options.items():
             yield Flag(f"--speculative-{key}", value, (*_SPECULATION, "options", key), "args")
+
+    def group_arguments(self, nodes: int, is_leader: bool) -> list[str]:
+        address = f"{LEADER}:{GROUP_PORT}"
+        return ["--nnodes", str(nodes), "--node-rank", RANK, "--dist-init-addr", address]
 
     def environment(self, setup: Setup) -> dict[str, str]:
         if not (setup.drafting and setup.drafting.simulated_length):

@@ -11,7 +11,9 @@ from modelrecipe.api.validation import nearest
 from modelrecipe.engines import signatures
 from modelrecipe.engines.base import (
     DRAIN_SECONDS,
+    LEADER,
     METHODS,
+    RANK,
     Drafting,
     Engine,
     Flag,
@@ -53,6 +55,7 @@ class VLLM(Engine):
     reserved: ClassVar = {
         "--model": "model",
         "--revision": "revision",
+        **dict.fromkeys(("--nnodes", "--node-rank", "--master-addr", "--headless"), "nodes"),
         "--api-key": "apiKeySecret",
         "--hf-token": "tokenSecret",
         "--speculative-config": "speculation",
@@ -171,6 +174,10 @@ class VLLM(Engine):
             ranks = sorted(map(int, setup.release.options["--max-lora-rank"].choices))
             rounded = next((allowed for allowed in ranks if allowed >= rank), rank)
             yield Flag("--max-lora-rank", rounded, ("adapters",))
+
+    def group_arguments(self, nodes: int, is_leader: bool) -> list[str]:
+        joining = ["--nnodes", str(nodes), "--node-rank", RANK, "--master-addr", LEADER]
+        return joining if is_leader else [*joining, "--headless"]
 
     def environment(self, setup: Setup) -> dict[str, str]:
         variables = {

@@ -82,14 +82,18 @@ class Inventory:
     """GPU type and host name of each node."""
     most: Mapping[str, int] = field(default_factory=dict)
     """The most GPUs on one node, for the types that no autoscaler provides."""
+    is_all_tainted: bool = False
+    """A pod without tolerations has nowhere to go."""
 
     @classmethod
     def of(cls, table: GpuTable, nodes: Iterable[Json], on_demand: Iterable[str]) -> "Inventory":
         present: dict[str, Gpu] = {}
         hosts = []
         most: dict[str, int] = {}
+        tainted = []
         for node in nodes:
             gpu = table.of_node(node)
+            tainted.append(bool(node.get("spec", {}).get("taints")))
             host = node["metadata"].get("labels", {}).get("kubernetes.io/hostname")
             hosts.append((gpu.name if gpu else "", host or node["metadata"]["name"]))
             # Where nodes differ, the largest decides: only what is sure to fail is refused.
@@ -102,7 +106,7 @@ class Inventory:
             present.setdefault(listed.name, listed)
             most.pop(listed.name, None)
         types = tuple(present[name] for name in sorted(present))
-        return cls(table, types, tuple(sorted(hosts)), most)
+        return cls(table, types, tuple(sorted(hosts)), most, bool(tainted) and all(tainted))
 
     def find(self, name: str) -> Gpu | None:
         if name == ANY_GPU.name:

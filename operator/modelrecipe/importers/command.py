@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from modelrecipe.importers import paste, shell
-from modelrecipe.importers.launch import UNSET, Launch, Refusal
+from modelrecipe.importers.launch import UNSET, Launch, Refusal, several
 
 # How the text around the command is taken: refused, reported as a hook, or read as prose.
 Surroundings = Literal["refuse", "hooks", "prose"]
@@ -157,9 +157,8 @@ def find(text: str, line: int, around: Surroundings, variables: Mapping[str, str
     if not found:
         raise _no_command(text, line)
     if len(found) > 1:
-        places = ", ".join(str(line + number) for number in found[:10])
-        message = f"there are several commands, at lines {places}; keep the one that you want"
-        raise Refusal("several" if around == "prose" else "shell", line + found[1], message)
+        places = [line + number for number in found]
+        raise several("commands", places, "several" if around == "prose" else "shell")
     first = found[0]
     lines[first] = _PROMPT.sub("", lines[first], count=1)
     command, after = _gather(lines, first, line, notes)

@@ -25,6 +25,12 @@ def holds_a_secret(value: object) -> bool:
     return _SECRET_VALUE.search(str(value)) is not None
 
 
+def _is_a_setting(name: str, value: str) -> bool:
+    """A switch, or a count such as MAX_DISPATCH_TOKEN. A PIN is neither."""
+    is_count = value.isdecimal() and re.search(r"(^|_)(MAX|MIN|NUM|PER)_", name)
+    return bool(is_count) or value.lower() in ("", "0", "1", "true", "false")
+
+
 def refer_to_secret(launch: Launch, field: str) -> None:
     if field not in launch.recipe:
         name, key = SECRET_NAMES[field]
@@ -41,8 +47,7 @@ def variables(launch: Launch) -> Json:
     owned, unknown, paths = [], [], []
     for name, value in launch.env.items():
         is_secret = isinstance(value, str) and (
-            holds_a_secret(value)
-            or (_SECRET_NAME.search(name) and not re.fullmatch(r"\d{0,7}|[Tt]rue|[Ff]alse", value))
+            holds_a_secret(value) or (_SECRET_NAME.search(name) and not _is_a_setting(name, value))
         )
         if isinstance(value, dict):
             kept[name] = value

@@ -7,7 +7,7 @@ from typing import Any
 from modelrecipe.api import yaml_reader
 from modelrecipe.api.yaml_reader import Document, YamlError
 from modelrecipe.importers import paste
-from modelrecipe.importers.launch import Refusal
+from modelrecipe.importers.launch import Refusal, several
 
 _MAPS = ("defaults", "env")
 _LISTS = ("mods", "build_args", "pre_exec", "post_exec", "post_commands")
@@ -89,7 +89,8 @@ def rebuild(text: str) -> Document:
         entry = _ENTRY.fullmatch(line)
         if entry is None:
             if section in _LISTS and line.lstrip()[:2] in ("- ", "* "):
-                data[section].append(line.lstrip()[2:].partition(" #")[0].strip())
+                item = paste.repair_dashes(line.lstrip()[1:], [])
+                data[section].append(item.partition(" #")[0].strip())
             continue
         indent, key, text = len(entry[1]), entry[2], entry[3] or ""
         if key.startswith("command_") or key in _IGNORED:
@@ -97,9 +98,7 @@ def rebuild(text: str) -> Document:
             continue
         is_top = key in _TOP_LEVEL and (margin is None or indent <= margin)
         if is_top and key in data and key in ("recipe_version", "command"):
-            places = f"{document.line((key,))} and {number}"
-            message = f"there are several recipes, at lines {places}; keep the one that you want"
-            raise Refusal("several", number, message)
+            raise several("recipes", [document.line((key,)), number])
         at = number
         if re.fullmatch(r"[|>][-+]?", text) or (key == "command" and is_top and not text):
             end = _block(lines, number, indent)

@@ -6,7 +6,7 @@ from modelrecipe.api import yaml_reader
 from modelrecipe.api.base import KIND, Json
 from modelrecipe.api.yaml_reader import Document, YamlError
 from modelrecipe.importers import command, flattened, launcher, manifests, paste, vllm_recipes
-from modelrecipe.importers.launch import Choices, Launch, Refusal
+from modelrecipe.importers.launch import Choices, Launch, Refusal, several
 from modelrecipe.importers.recipe import worker_of
 
 # What reading a file of the wrong shape raises.
@@ -71,9 +71,7 @@ def _structured(text: str, choices: Choices) -> list[Launch] | None:
 
 def _only_one(lines: list[int]) -> None:
     if len(lines) > 1:
-        places = ", ".join(map(str, lines[:10]))
-        message = f"there are several recipes, at lines {places}; keep the one that you want"
-        raise Refusal("several", lines[1], message)
+        raise several("recipes", lines)
 
 
 def _is_yaml_by_its_keys(text: str) -> bool:

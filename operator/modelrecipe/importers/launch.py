@@ -19,6 +19,7 @@ Why = Literal[
     "unknown",
 ]
 
+SPARK = "GB10"
 # In place of what only the author's shell knew.
 UNSET = "\0"
 
@@ -56,6 +57,7 @@ class Launch:
     name: str | None = None
     gpus: list[str] = field(default_factory=list)
     gpu_count: int | None = None
+    nodes: int | None = None
     is_dynamo: bool = False
     needs_local_image: bool = False
     worker: Json = field(default_factory=dict)
@@ -70,5 +72,11 @@ class Launch:
 
 
 def several_machines(line: int, sign: str) -> Refusal:
-    message = f"this recipe is for several machines ({sign}), and a worker runs on one"
+    message = f"this form of several machines is not read ({sign}); set `nodes` by hand"
     return Refusal("multi-node", line, message)
+
+
+def several(what: str, lines: list[int], why: Why = "several") -> Refusal:
+    places = ", ".join(map(str, lines[:10]))
+    message = f"there are several {what}, at lines {places}; keep the one that you want"
+    return Refusal(why, lines[1], message)

@@ -9,9 +9,8 @@ from modelrecipe.api.base import Json
 from modelrecipe.api.yaml_reader import Document
 from modelrecipe.engines.catalogue import Release
 from modelrecipe.importers import command, shell
-from modelrecipe.importers.launch import Choices, Launch, Refusal, several_machines
+from modelrecipe.importers.launch import SPARK, Choices, Launch, Refusal
 
-SPARK = "GB10"
 MAX_EXPANDED = 2**20
 
 _RUNTIMES = dict.fromkeys(("vllm", "vllm-distributed", "vllm-ray", "eugr-vllm"), "vllm")
@@ -30,8 +29,8 @@ _NOT_CARRIED = {
 }
 _BRACES = re.compile(r"\{\{|\{([^{}]*)\}|\}\}")
 
-# Without a command, sparkrun turns these defaults into flags and ignores the others.
-_SHARED_KEYS = [
+# Without a command, sparkrun turns these defaults into SGLang's flags and ignores the others.
+_SGLANG_KEYS = [
     "port",
     "host",
     "served_model_name",
@@ -44,8 +43,6 @@ _SHARED_KEYS = [
     "reasoning_parser",
     "tool_call_parser",
     "trust_remote_code",
-]
-_SGLANG_KEYS = [
     "tokenizer_path",
     "revision",
     "max_total_tokens",
@@ -122,9 +119,7 @@ def _from_defaults(engine: str, model: str, defaults: Json, notes: list[str]) ->
     ignored = []
     for key, value in defaults.items():
         flag = _RENAMED[engine].get(key, key.replace("_", "-"))
-        known = (
-            key in (*_SHARED_KEYS, *_SGLANG_KEYS) if engine == "sglang" else f"--{flag}" in newest
-        )
+        known = key in _SGLANG_KEYS if engine == "sglang" else f"--{flag}" in newest
         if not (known or key in _RENAMED[engine]):
             ignored.append(key)
         elif isinstance(value, bool):
@@ -148,14 +143,6 @@ def _refuse_what_cannot_run(data: Json, document: Document) -> None:
     if runtime not in _RUNTIMES:
         message = f"the runtime {runtime[:40]} is neither vLLM nor SGLang"
         raise Refusal("runtime", document.line(("runtime",)), message)
-    least = data.get("min_nodes")
-    for key, holds in {
-        "cluster_only": data.get("cluster_only") is True,
-        "min_nodes": isinstance(least, int) and least > 1,
-        "mode": data.get("mode") == "cluster",
-    }.items():
-        if holds:
-            raise several_machines(document.line((key,)), key)
     if data.get("include"):
         message = "the recipe includes another; paste that one's settings into it"
         raise Refusal("damaged", document.line(("include",)), message)
@@ -215,6 +202,9 @@ def read(document: Document, choices: Choices) -> list[Launch]:
     } | launch.env
     launch.name, launch.gpus = str(data.get("name") or "") or None, [SPARK]
     launch.worker |= {"revision": str(data["model_revision"])} if data.get("model_revision") else {}
+    least = data.get("min_nodes")
+    is_cluster = data.get("cluster_only") is True or data.get("mode") == "cluster"
+    launch.nodes = max(least if isinstance(least, int) else 1, 2 if is_cluster else 1)
     _choose_image(launch, data)
     if data.get("solo_only") is True and str(data.get("recipe_version")) == "1":
         launch.words += ["--tensor-parallel-size", "1"]  # as that launcher does on one machine

@@ -7,12 +7,12 @@ from pydantic import ValidationError
 
 from modelrecipe.api.base import Json
 from modelrecipe.api.worker import Serving, Worker
-from modelrecipe.engines import ENGINES
+from modelrecipe.engines import ENGINES, dynamo
 from modelrecipe.engines.base import Engine
 from modelrecipe.engines.catalogue import Release
 from modelrecipe.importers import environment, models
 from modelrecipe.importers.arguments import Arguments, listed, with_config_file
-from modelrecipe.importers.launch import Choices, Launch, Refusal, several_machines
+from modelrecipe.importers.launch import SPARK, Choices, Launch, Refusal, several_machines
 from modelrecipe.render.pods import present
 from modelrecipe.resolve.content import FILES_MOUNT
 from modelrecipe.resolve.settings import release_of
@@ -21,31 +21,21 @@ from modelrecipe.resolve.sources import VOLUMES_MOUNT
 FILES_MAP = "engine-files"
 
 _OWNED = ("host", "port", "download_dir")
-_MULTI_NODE = ("node_rank", "master_addr", "dist_init_addr", "headless", "data_parallel_address")
+_MULTI_NODE = ("node_rank", "master_addr", "master_port", "dist_init_addr", "headless")
 _FILE_FLAGS = ("chat_template", "reasoning_parser_plugin", "tool_parser_plugin")
 _DYNAMO_ONLY = re.compile(
     "--(dyn-.*|endpoint|endpoint-types|namespace|discovery-backend|request-plane|event-plane"
     "|connector|use-(sglang|vllm)-tokenizer|multimodal-embedding-cache-capacity-gb"
     "|embedding-transfer-mode|enable-multimodal|disaggregation-mode)"
 )
-# Dynamo's own names for parsers: reasoning, then tools.
-_DYNAMO_PARSERS = {
-    "nemotron_nano": ("nemotron_v3", "qwen3_coder"),
-    "nemotron3": ("nemotron_v3", "qwen3_coder"),
-    "harmony": ("openai_gptoss", "openai"),
-    "gpt_oss": ("openai_gptoss", "openai"),
-    "kimi_k25": ("kimi_k2", "kimi_k2"),
-}
-# Dynamo's images whose engine version is published.
-_DYNAMO_IMAGES = {"sglang-runtime:1.4.0": "0.5.16"}
 
 
 def _engine_and_image(launch: Launch, engine: Engine, choices: Choices) -> Json:
     image = choices.image or launch.image
     if image is None:
         return {}
-    version = _DYNAMO_IMAGES.get(image.rpartition("/")[2])
-    if version:
+    if image.rpartition("/")[2] == dynamo.image(engine.name).rpartition("/")[2]:
+        version: str | None = dynamo.ENGINE_VERSIONS[engine.name]
         launch.notes.append(
             f"Replaced Dynamo's image with {engine.name} {version}, which it holds."
         )
@@ -66,7 +56,7 @@ def _without_dynamo(launch: Launch, words: list[str]) -> list[str]:
             flag = word if _DYNAMO_ONLY.fullmatch(word) and not is_sglangs else ""
             dropped += [flag] if flag and not flag.endswith("-parser") else []
         elif flag in ("--dyn-reasoning-parser", "--dyn-tool-call-parser"):
-            own = _DYNAMO_PARSERS.get(word, (word, word))["tool" in flag]
+            own = dynamo.parser_in_engines(flag.removeprefix("--dyn-").replace("-", "_"), word)
             parsers += [flag.replace("dyn-", ""), own]
         elif flag == "--disaggregation-mode" and word not in ("agg", "null"):
             kept += [flag, word]
@@ -76,13 +66,32 @@ def _without_dynamo(launch: Launch, words: list[str]) -> list[str]:
     return [*parsers, *caching, *kept]
 
 
-def _refuse_what_cannot_run(launch: Launch, arguments: Arguments) -> None:
+def _stated_nodes(launch: Launch, arguments: Arguments) -> int:
     nodes = arguments.take("nnodes")
     signs = [dest for dest in _MULTI_NODE if arguments.take(dest) is not None]
-    if nodes not in (None, 1) or (signs and nodes is None):
-        raise several_machines(
-            launch.line, "--" + ("nnodes" if nodes else signs[0].replace("_", "-"))
+    if isinstance(nodes, int):
+        return nodes
+    if nodes is not None or (signs and not launch.nodes):
+        sign = "nnodes" if nodes else signs[0].replace("_", "-")
+        raise several_machines(launch.line, f"--{sign}, with no count")
+    return launch.nodes or 1
+
+
+def _nodes(launch: Launch, choices: Choices, stated: int, gpus: int) -> int:
+    if launch.gpus != [SPARK] or (choices.gpu or SPARK).upper() != SPARK:
+        # Another GPU type comes several to a machine.
+        return 1 if launch.gpus == [SPARK] or choices.tensor_parallel == 1 else stated
+    if gpus > 1:
+        alone = "" if stated > 1 else " If the model fits one, import with --tensor-parallel 1."
+        launch.notes.append(
+            f"This takes {gpus} GPUs and a DGX Spark has one: {gpus} machines.{alone}"
         )
+    return gpus
+
+
+def _refuse_what_cannot_run(launch: Launch, arguments: Arguments) -> None:
+    if arguments.take("data_parallel_address") is not None:
+        raise several_machines(launch.line, "--data-parallel-address, with a command for each")
     if arguments.take("disaggregation_mode", "--disaggregation-mode") not in (None, "null"):
         raise Refusal(
             "disaggregated", launch.line, "this worker does only prefill or only decoding"
@@ -155,6 +164,7 @@ def lift(launch: Launch, choices: Choices) -> tuple[Json, Arguments]:
     )
     arguments = Arguments(release, words, launch.line)
     _refuse_what_cannot_run(launch, arguments)
+    stated_nodes = _stated_nodes(launch, arguments)
     values = {dest: arguments.peek(dest) for dest in arguments.dests()}
     model = models.model(launch, arguments)
     adapters = models.adapters(launch, arguments, model)
@@ -172,14 +182,20 @@ def lift(launch: Launch, choices: Choices) -> tuple[Json, Arguments]:
     launch.recipe |= present({"servedNames": names or ([model["model"]] if adapters else None)})
     files = _files(launch, arguments)
     gpus = engine.parallel(values).gpus
-    if gpus > 1 and launch.gpus == ["GB10"] and not choices.gpu:
+    nodes = _nodes(launch, choices, stated_nodes, gpus)
+    if nodes > 1:
         launch.notes.append(
-            f"This takes {gpus} GPUs and a DGX Spark has one, so its author used {gpus} machines."
-            " If the model fits one, import with --tensor-parallel 1."
+            "Several machines need LeaderWorkerSet and a ReadWriteMany class for cache. A pod has"
+            " none of its host's interfaces, so review variables that name one."
         )
-    spare = launch.gpu_count if launch.gpu_count != gpus and not choices.tensor_parallel else None
+    spare = (
+        launch.gpu_count
+        if launch.gpu_count != gpus // nodes and not choices.tensor_parallel
+        else None
+    )
     lifted = {
         "gpuCount": spare or None,
+        "nodes": nodes if nodes > 1 else None,
         "serving": _serving(engine, release, arguments),
         "speculation": speculation,
         "adapters": adapters,

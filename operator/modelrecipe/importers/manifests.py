@@ -76,10 +76,9 @@ def _graph(document: Document, maps: dict[str, Json]) -> Launch:
     if len(workers) > 1 or "prefill" in (worker.get("type"), worker.get("subComponentType")):
         message = "the graph splits the work among several workers, and a recipe has one kind"
         raise Refusal("disaggregated", line, message)
-    if (worker.get("multinode") or {}).get("nodeCount", 1) > 1:
-        raise several_machines(line, "multinode")
     pod, main = _beta(spec, worker) if key == "components" else _alpha(spec, worker)
     launch = Pod(pod, main, maps, line).launch()
+    launch.nodes = (worker.get("multinode") or {}).get("nodeCount")
     shared = worker.get("sharedMemorySize") or (worker.get("sharedMemory") or {}).get("size")
     if shared and shared != "0":
         launch.worker.setdefault("pod", {})["shmSize"] = shared

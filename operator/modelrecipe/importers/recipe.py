@@ -19,6 +19,7 @@ from modelrecipe.importers.lift import lift
 from modelrecipe.render.pods import present
 from modelrecipe.resolve.candidates import Recipe, candidates
 from modelrecipe.resolve.flags import text_of
+from modelrecipe.resolve.machines import MAX_GROUP_NAME
 from modelrecipe.resolve.settings import Settings, resolve
 
 _ORDER = [field.alias for field in Worker.model_fields.values()]
@@ -78,7 +79,7 @@ def _name(launches: list[Launch], model: str) -> str:
     text = names.slug(plain) or names.slug(model.rpartition("/")[2])
     if len(launches) > 1:
         text = re.sub(r"(-(nvfp4|fp8|bf16|awq|int4|mxfp4))+$", "", text)
-    return (text if text[:1].isalpha() else f"m-{text}")[: names.MAX_NAME].rstrip("-")
+    return (text if text[:1].isalpha() else f"m-{text}")[:MAX_GROUP_NAME].rstrip("-")
 
 
 def _shared(workers: list[Json]) -> Json:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from modelrecipe.api import names
-from modelrecipe.api.base import Json
-from modelrecipe.plan import pods
+from modelrecipe.api.base import GROUP_KIND, Json
+from modelrecipe.plan import groups, pods
 from modelrecipe.plan.history import record_of
 from modelrecipe.plan.observed import Observed, condition, created, label, name
 
@@ -25,7 +25,8 @@ def events_wanted(observed: Observed, now: float) -> list[Json]:
     podless = [job for job in jobs if not (observed.pod_of(job) or condition(job, "Complete"))]
     if not jobs:  # an unused claim stays Pending for ever
         pending = [obj for obj in pending if obj["kind"] == "Pod"]
-    return [obj for obj in pending + podless if now - created(obj) > _SETTLING_SECONDS][:16]
+    short = [found for found in observed.children(GROUP_KIND) if groups.lacks_pods(observed, found)]
+    return [obj for obj in pending + podless + short if now - created(obj) > _SETTLING_SECONDS][:16]
 
 
 def logs_wanted(observed: Observed) -> Iterator[tuple[str, str, int]]:

@@ -28,6 +28,7 @@ class Record(Stored):
     failure: Outcome | None = None
     retry: str = ""
     """The retry annotation at the time of the failure."""
+    retried_at: float | None = None
     weights: str | None = None
     """The files and the volume that a Job has verified."""
     download: Outcome | None = None

@@ -39,6 +39,8 @@ class Observed:
     logs: Mapping[str, str] = field(default_factory=dict)
     """By pod name."""
     refusal: Refusal | None = None
+    has_groups: bool = True
+    """The cluster has LeaderWorkerSet's CRD."""
     borrower: str | None = None
     """The benchmark whose scratch recipes have this recipe's GPUs."""
 

@@ -149,6 +149,12 @@ class Options:
             return claims.access_mode(draft.observed.classes, cache) == ONCE
 
         single_node = [name for name in wanted if is_single_node(name)]
+        if single_node and (option.settings.candidate.worker.nodes or 1) > 1:
+            message = (
+                f"Several machines must read {single_node[0]}, and it is not ReadWriteMany"
+                " -- Set cache.storageClassName to a shared file system, and cache.accessMode."
+            )
+            return Obstacle(Reason.VOLUME_UNREACHABLE, message)
         option.entry = self._history.add(
             freeze(option.settings, option.claim, single_node, self.facts)
         )

@@ -38,7 +38,9 @@ def is_live(pod: Json) -> bool:
 
 
 def is_ready(pod: Json) -> bool:
-    return is_live(pod) and condition(pod, "Ready") is not None
+    """A follower has no probe, so its condition says nothing."""
+    is_probed = label(pod, names.POOL) != names.FOLLOWER_POOL
+    return is_probed and is_live(pod) and condition(pod, "Ready") is not None
 
 
 def is_placed(pod: Json) -> bool:
@@ -52,7 +54,7 @@ def placed_at(pod: Json) -> float:
 
 def main_container(pod: Json) -> Json:
     pool = label(pod, names.POOL) or names.DOWNLOAD_POOL
-    wanted = names.ENGINE_CONTAINER if pool == names.WORKER_POOL else pool
+    wanted = names.ENGINE_CONTAINER if pool in (names.WORKER_POOL, names.FOLLOWER_POOL) else pool
     statuses = pod["status"].get("containerStatuses", ())
     return next((status for status in statuses if status["name"] == wanted), {"state": {}})
 
@@ -76,7 +78,8 @@ def trouble(pod: Json, events: list[Json]) -> Trouble | None:
     main = main_container(pod)
     others = [c for c in pod["status"].get("containerStatuses", ()) if c is not main]
     for container in (main, *others):
-        if container.get("ready"):
+        is_follower = label(pod, names.POOL) == names.FOLLOWER_POOL
+        if container.get("ready") and not is_follower:
             continue
         if found := _stuck(container) or _crash(container, container is main):
             return found

@@ -182,7 +182,12 @@ class Preparer:
             parts=revision.parts, keep=self._keep(entry, cache), hub=draft.installation.hub
         )
         wanted = jobs.download_job(
-            draft.recipe, revision, draft.installation, order, weights + draft.retry
+            draft.recipe,
+            revision,
+            draft.installation,
+            order,
+            weights + draft.retry,
+            draft.observed.inventory.is_all_tainted,
         )
         wanted["metadata"]["labels"] |= {names.WEIGHTS: weights}
         job = _run(draft, wanted)

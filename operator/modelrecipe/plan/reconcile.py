@@ -10,7 +10,7 @@ from modelrecipe.api.recipe import Spec
 from modelrecipe.api.status import Pin, Status
 from modelrecipe.api.validation import validate
 from modelrecipe.hub.facts import Ref
-from modelrecipe.plan import pods, rollout, tidy, verdicts
+from modelrecipe.plan import frontend, pods, rollout, tidy, verdicts
 from modelrecipe.plan.draft import Draft, Obstacle, Write, refused
 from modelrecipe.plan.history import Entry, History
 from modelrecipe.plan.observed import Observed, condition, label, name
@@ -20,7 +20,6 @@ from modelrecipe.plan.room import Shortage, Wait
 from modelrecipe.plan.selection import Selection
 from modelrecipe.plan.status import Outlook, summarize
 from modelrecipe.plan.workers import Workers
-from modelrecipe.render import objects
 from modelrecipe.resolve.candidates import Recipe
 
 # What still applies to running pods while the rest of the spec is invalid.
@@ -76,6 +75,7 @@ class Pass:
         kept = self._kept()
         self.history.save(kept, after_verdicts)
         tidy.children(draft, self.workers, kept, outlook.chosen)
+        tidy.router(draft)
         if outlook.chosen:
             tidy.retention(draft, self.options)
         if refusal := draft.observed.refusal:
@@ -138,6 +138,9 @@ class Pass:
 
     def _pursue(self, options: Options, option: Option) -> Obstacle | None:
         """Prepare the option's revision, and run it once it is ready to."""
+        if (option.settings.candidate.worker.nodes or 1) > 1 and not self.draft.observed.has_groups:
+            message = "nodes above 1 takes LeaderWorkerSet, and its CRD is missing -- Install it."
+            return Obstacle(Reason.LEADER_WORKER_SET_MISSING, message)
         outlook, entry = self.outlook, options.frozen(option)
         if isinstance(entry, Obstacle):
             return entry
@@ -190,7 +193,7 @@ class Pass:
         gives_way = deployed and (deployed.record.failure or self.deployed_lacks_room)
         has_weights = outlook.has_weights
         if outlook.running is None or (gives_way and outlook.running is deployed):
-            is_unknown = deployed is None and self.workers.deployment is not None
+            is_unknown = deployed is None and self.workers.workload is not None
             fallback = None if is_unknown else self._last_good()
             outlook.running = (fallback or deployed) if gives_way or not deployed else deployed
             if running := outlook.running:
@@ -198,12 +201,14 @@ class Pass:
                 cache = next(caches, running.revision.cache)
                 has_weights = self.preparer.prepare(running, cache).has_weights
                 outlook.has_weights |= has_weights and running is outlook.desired
-        if outlook.running:
+        if outlook.running and (
+            draft.observed.has_groups or not outlook.running.revision.followers
+        ):
             rollout.deploy(
                 draft, self.workers, outlook.running, has_weights=has_weights, is_full=self.is_full
             )
-        if outlook.running or self.workers.deployment:
-            draft.ensure(objects.service(draft.recipe))
+        if outlook.running or self.workers.workload:
+            outlook.unrouted = frontend.serve(draft, outlook.running)
 
     def _in_use(self) -> list[Entry]:
         pods = [*self.workers.live, *self.workers.leaving]

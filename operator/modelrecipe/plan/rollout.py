@@ -1,11 +1,14 @@
-"""Moves the worker Deployment to a revision without losing requests."""
+"""Moves the workers to a revision without losing requests."""
 
+import re
+
+from modelrecipe.api.base import GROUP_KIND, Json
 from modelrecipe.api.reasons import Reason
 from modelrecipe.api.status import Phase
-from modelrecipe.plan import pods, room
+from modelrecipe.plan import groups, pods, room
 from modelrecipe.plan.draft import Draft, Obstacle
 from modelrecipe.plan.history import Entry
-from modelrecipe.plan.observed import condition, name, uid
+from modelrecipe.plan.observed import condition, created, name, uid
 from modelrecipe.plan.workers import Workers
 from modelrecipe.render import objects
 from modelrecipe.render.objects import STRATEGIES, Strategy
@@ -13,31 +16,44 @@ from modelrecipe.render.objects import STRATEGIES, Strategy
 
 def lack_of_room(draft: Draft, workers: Workers, entry: Entry, has_served: bool) -> Obstacle | None:
     """Why a pod of the deployed revision is unplaced or unmade."""
-    deployment = workers.deployment
-    if deployment is None or entry is not workers.deployed:
+    if workers.workload is None or entry is not workers.deployed:
         return None
-    is_current = (
-        deployment["status"].get("observedGeneration") == deployment["metadata"]["generation"]
-    )
-    refused = condition(deployment, "ReplicaFailure") if is_current else None
-    if refused and len(workers.current(entry)) < draft.replicas:
+    if refusal := _refusal(draft, workers.workload, len(workers.current(entry))):
         # After a replacement has freed the quota, the ReplicaSet's own back-off delays the pod.
         is_patient = has_served and not entry.record.passed and not workers.ready
-        return room.of_refusal(refused.get("message", ""), is_patient)
+        return room.of_refusal(refusal, is_patient)
     return room.of_pods(draft, workers.current(entry))
 
 
+def _refusal(draft: Draft, workload: Json, replicas: int) -> str | None:
+    """Admission's answer, where pods are missing."""
+    if workload["kind"] == GROUP_KIND:  # only its StatefulSets' Events tell
+        if not groups.lacks_pods(draft.observed, workload):
+            return None
+        draft.poll(created(workload))
+        own = f"{name(workload)}(-[0-9]+)?"
+        events = reversed(draft.observed.events.get(uid(workload), ()))
+        return next(
+            (e["message"] for e in events if re.fullmatch(own, e["involvedObject"]["name"])), None
+        )
+    is_current = workload["status"].get("observedGeneration") == workload["metadata"]["generation"]
+    refused = condition(workload, "ReplicaFailure") if is_current else None
+    return refused.get("message") if refused and replicas < draft.replicas else None
+
+
 def is_replacing(workers: Workers, entry: Entry) -> bool:
-    live = (
-        workers.deployment["spec"]["strategy"].get("rollingUpdate") if workers.deployment else None
-    )
-    return entry is workers.deployed and live == STRATEGIES["replace"]
+    return entry is workers.deployed and workers.strategy == STRATEGIES["replace"]
 
 
 def _strategy(draft: Draft, workers: Workers, entry: Entry, is_full: bool) -> Strategy:
     outdated = workers.outdated(entry)
     if not outdated:
-        return "surge"
+        # LeaderWorkerSet's extra group may hold the GPUs that a lasting one waits for.
+        is_blocked = is_replacing(workers, entry) or (
+            is_full and len(workers.live) > draft.replicas
+        )
+        is_unsettled = len(workers.ready) < len(workers.live)
+        return "replace" if entry.revision.followers and is_blocked and is_unsettled else "surge"
     if not any(map(pods.is_ready, outdated)):
         return "clear"  # they serve nobody, and hold GPUs
     if entry.record.failure:  # so nothing that passed is guarded well enough to return to
@@ -62,7 +78,12 @@ def deploy(
     replicas = draft.replicas if has_weights else min(draft.replicas, len(workers.ready))
     draft.ensure(objects.files(recipe, revision), mutable=False)
     strategy = _strategy(draft, workers, entry, is_full)
-    draft.ensure(objects.deployment(recipe, revision, replicas, strategy))
+    if strategy == "replace" and workers.workload and workers.outdated(entry):
+        # A replica that has no GPU would use up the one that may be unavailable.
+        placed = sum(map(pods.is_placed, workers.live))
+        settled = workers.workload["spec"]["replicas"] if is_replacing(workers, entry) else placed
+        replicas = min(replicas, settled)
+    draft.ensure(objects.workers(recipe, revision, replicas, strategy))
     if draft.replicas > 1:
         draft.ensure(objects.disruption_budget(recipe))
 

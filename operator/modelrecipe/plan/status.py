@@ -29,6 +29,8 @@ class Outlook:
     unchecked: Obstacle | None = None
     """Why no target was chosen."""
     obstacle: Obstacle | None = None
+    unrouted: Obstacle | None = None
+    """Why the router that the spec asks for takes no traffic."""
     findings: list[Finding] | None = None
     """None while the Hub's answers are outstanding."""
     passed_over: list[PassedOver] = field(default_factory=list)
@@ -47,6 +49,8 @@ def _readiness(draft: Draft, workers: Workers, outlook: Outlook) -> tuple[Phase,
     is_deployed = desired is not None and desired is running and desired is workers.deployed
     serves = is_deployed and draft.replicas and 0 < ready == len(workers.ready)
     if serves and not draft.observed.refusal:
+        if unrouted := outlook.unrouted:
+            return unrouted.phase, (False, unrouted.reason, unrouted.message)
         more = f" {obstacle.message}" if obstacle else ""
         return "Ready", (True, Reason.SERVING, f"{ready} of {draft.replicas} pods serve.{more}")
     if obstacle:

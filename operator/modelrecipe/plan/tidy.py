@@ -12,6 +12,9 @@ from modelrecipe.plan.workers import Workers
 _DISPOSABLE = ("Job", "ConfigMap", "ControllerRevision", "PodDisruptionBudget")
 
 
+_OF_THE_ROUTER = ("Deployment", "Service", "RoleBinding", "Role", "ServiceAccount", "ConfigMap")
+
+
 def _weights_on_show(draft: Draft, chosen: Option | None) -> str | None:
     """A finished download stays, unless its pod would hold up its claim's deletion."""
     claim = draft.observed.claim(chosen.claim) if chosen and chosen.claim else None
@@ -24,6 +27,8 @@ def children(draft: Draft, workers: Workers, kept: list[Entry], chosen: Option |
     revisions |= {label(pod, names.REVISION) or "" for pod in workers.live}
     on_show = _weights_on_show(draft, chosen)
     for child in (child for kind in _DISPOSABLE for child in draft.observed.children(kind)):
+        if label(child, names.POOL) == names.ROUTER_POOL:
+            continue
         if child["kind"] != "Job":
             is_needed = label(child, names.REVISION) in revisions
         elif chosen is None:  # a typo in the spec does not interrupt a download
@@ -31,6 +36,17 @@ def children(draft: Draft, workers: Workers, kept: list[Entry], chosen: Option |
         else:
             is_needed = on_show is not None and label(child, names.WEIGHTS) == on_show
         if not is_needed and (child["kind"], name(child)) not in draft.wanted:
+            draft.delete(child)
+
+
+def router(draft: Draft) -> None:
+    """What its pods use stays until they have finished their requests."""
+    has_pods = bool(draft.observed.pods(names.ROUTER_POOL))
+    for child in (child for kind in _OF_THE_ROUTER for child in draft.observed.children(kind)):
+        kind, is_own = child["kind"], label(child, names.POOL) == names.ROUTER_POOL
+        is_replaced = kind == "ConfigMap" and draft.recipe.spec.frontend.is_routed
+        is_free = kind == "Deployment" or is_replaced or not has_pods
+        if is_own and is_free and (kind, name(child)) not in draft.wanted:
             draft.delete(child)
 
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from modelrecipe.api import names
 from modelrecipe.api.base import Json, seconds
 from modelrecipe.api.reasons import Reason
-from modelrecipe.plan import pods
+from modelrecipe.plan import groups, pods
 from modelrecipe.plan.draft import Draft
 from modelrecipe.plan.history import Entry, History, Report
 from modelrecipe.plan.observed import created, label, moment, name, uid
@@ -25,7 +25,7 @@ def judge(draft: Draft, history: History, workers: Workers) -> None:
     for entry in retried:
         for pod in workers.of(entry):
             draft.delete(pod)  # their old crashes would fail it again
-        entry.note(failure=None)
+        entry.note(failure=None, retried_at=draft.now)
     deployed = workers.deployed
     # A pod can pass just after an edit has outdated it. The deployed revision passes last.
     passing = [e for e in history.entries if e is not deployed and not e.record.passed]
@@ -34,9 +34,16 @@ def judge(draft: Draft, history: History, workers: Workers) -> None:
             _mark_passed(draft, history, entry, ready)
     if deployed is None or deployed in retried:
         return
-    for pod in (
+    crashed = [
+        pod
+        for pod in workers.leaving
+        if label(pod, names.REVISION) == deployed.revision.id and groups.crashed_before_leaving(pod)
+        if groups.crashed_at(pod) > (deployed.record.retried_at or 0) and not deployed.record.passed
+    ]
+    unready = [
         pod for pod in workers.of(deployed) if pods.is_placed(pod) and not pods.is_ready(pod)
-    ):
+    ]
+    for pod in sorted(crashed + unready, key=groups.crashed_at):
         if deployed.record.passed:
             _restart_if_hung(draft, pod)
         elif not deployed.record.failure and (failure := _failure(draft, history, pod)):
@@ -52,7 +59,8 @@ def lacks_weights(pod: Json) -> bool:
 
 
 def _notice_lost_weights(draft: Draft, history: History, workers: Workers) -> None:
-    entries = (history.by_id(label(p, names.REVISION)) for p in workers.live if lacks_weights(p))
+    suspects = [*workers.live, *filter(groups.crashed_before_leaving, workers.leaving)]
+    entries = (history.by_id(label(p, names.REVISION)) for p in suspects if lacks_weights(p))
     lost = {entry.record.weights for entry in entries if entry} - {None}
     for job in draft.observed.children("Job"):
         if label(job, names.WEIGHTS) in lost:

@@ -1,9 +1,10 @@
-"""The worker Deployment and its pods, as observed."""
+"""The workers' Deployment or LeaderWorkerSet, and one pod for each replica, as observed."""
 
 from functools import cached_property
 
 from modelrecipe.api import names
-from modelrecipe.api.base import Json
+from modelrecipe.api.base import GROUP_KIND, Json
+from modelrecipe.plan import groups
 from modelrecipe.plan.history import Entry, History
 from modelrecipe.plan.observed import Observed, annotation, is_leaving, label, name
 from modelrecipe.plan.pods import is_live, is_placed, is_ready
@@ -14,15 +15,19 @@ _RESTARTED = "kubectl.kubernetes.io/restartedAt"
 class Workers:
     def __init__(self, observed: Observed, history: History) -> None:
         recipe = name(observed.resource)
-        self.deployment = observed.child("Deployment", names.child(recipe, names.WORKER_POOL))
+        own = names.child(recipe, names.WORKER_POOL)
+        self.workload = observed.child("Deployment", own) or observed.child(GROUP_KIND, own)
         self._history = history
-        self._template = (
-            self.deployment["spec"]["template"] if self.deployment else {"metadata": {}}
-        )
-        pods = observed.pods(names.WORKER_POOL)
+        spec = self.workload["spec"] if self.workload else {}
+        group = spec.get("leaderWorkerTemplate", {})
+        self._template = spec.get("template") or group.get("leaderTemplate") or {"metadata": {}}
+        strategy = spec.get("strategy") or spec.get("rolloutStrategy") or {}
+        limits = strategy.get("rollingUpdate") or strategy.get("rollingUpdateConfiguration") or {}
+        self.strategy = {key: value for key, value in limits.items() if key.startswith("max")}
+        pods = list(groups.replicas(observed))
         self.leaving = [pod for pod in pods if is_leaving(pod) and is_placed(pod)]
-        # Without our Deployment, pods of this label are on their way out.
-        self.live = [pod for pod in pods if is_live(pod)] if self.deployment else []
+        # Without our workload, pods of this label are on their way out.
+        self.live = [pod for pod in pods if is_live(pod)] if self.workload else []
         self.ready = [pod for pod in self.live if is_ready(pod)]
 
     @cached_property

@@ -142,8 +142,9 @@ def _aiperf(order: Order, name: str, requests: int, seed: int, trace: Path | Non
 def _why_no_result(records: Path, log: list[str]) -> str:
     with suppress(OSError, ValueError, KeyError), records.open() as lines:
         return f"Every request failed: {json.loads(lines.readline())['error']['message']}"
-    errors = [line for line in log if "ERROR" in line] or log[-1:]
-    return f"AIPerf gave no result: {' '.join(errors[:1]).strip()}"
+    words = [text for line in log if (text := line.strip(" \n│╭╮╰╯─"))]  # it boxes its errors
+    errors = [line for line in words if "ERROR" in line][:1] or words[-4:]
+    return f"AIPerf gave no result: {' '.join(errors)}"
 
 
 def measure(order: Order) -> dict[str, Any]:

@@ -64,7 +64,12 @@ def _volume_pod(claim: str | None, image: str, environment: Json, given: Resourc
 
 
 def download_job(
-    recipe: Recipe, revision: Revision, installation: Installation, order: Order, identity: str
+    recipe: Recipe,
+    revision: Revision,
+    installation: Installation,
+    order: Order,
+    identity: str,
+    must_tolerate: bool = False,
 ) -> Json:
     """`identity` and all that shapes the pod go into the name, since a Job cannot be changed."""
     download, token = recipe.spec.download, recipe.spec.token_secret
@@ -74,7 +79,7 @@ def download_job(
     environment |= download.env or {}
     if token:
         environment["HF_TOKEN"] = pods.from_secret(token.name, token.key)
-    labels, placement = beside_workers(revision, is_single_node(revision))
+    labels, placement = beside_workers(revision, is_single_node(revision), must_tolerate)
     spec = {
         **_volume_pod(revision.claim, installation.image, environment, download.resources),
         **placement,
@@ -86,10 +91,15 @@ def download_job(
     return _job(recipe, names.DOWNLOAD_POOL, suffix, labels, spec)
 
 
-def beside_workers(revision: Revision, shares_their_node: bool) -> tuple[Json, Json]:
-    """The labels and spec fields of a pod that mounts the workers' volumes."""
+def beside_workers(
+    revision: Revision, shares_their_node: bool, must_tolerate: bool = False
+) -> tuple[Json, Json]:
+    """The labels and spec fields of a pod that mounts the workers' volumes.
+
+    It tolerates their nodes only where it must, since an autoscaler could then wake one for it.
+    """
     if not shares_their_node:
-        return {}, _taken(revision, _FOR_EVERY_POD)
+        return {}, _taken(revision, (*_FOR_EVERY_POD, *(["tolerations"] if must_tolerate else [])))
     spec = _taken(revision, (*_PLACEMENT, *_FOR_EVERY_POD))
     affinity = _without_anti_affinity(spec.get("affinity", {}))
     return claim_labels(revision), spec | {"affinity": affinity}

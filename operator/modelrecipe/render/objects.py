@@ -1,9 +1,9 @@
-"""A recipe's lasting children: claim, stored revision, files, Deployment, Service and budget."""
+"""A recipe's lasting children: claim, stored revision, files, workers, Service and budget."""
 
 from typing import Literal
 
 from modelrecipe.api import names
-from modelrecipe.api.base import GIB, Json, gibibytes, seconds
+from modelrecipe.api.base import GIB, GROUP_API_VERSION, GROUP_KIND, Json, gibibytes, seconds
 from modelrecipe.api.recipe import ENGINE_PORT
 from modelrecipe.api.worker import Cache
 from modelrecipe.render.pods import present
@@ -65,18 +65,42 @@ def files(recipe: Recipe, revision: Revision) -> Json:
     return head | {"immutable": True, "data": revision.files}
 
 
-def deployment(recipe: Recipe, revision: Revision, replicas: int, strategy: Strategy) -> Json:
+def workers(recipe: Recipe, revision: Revision, replicas: int, strategy: Strategy) -> Json:
+    if revision.followers is None:
+        return deployment(recipe, names.WORKER_POOL, revision.worker, replicas, strategy)
+    spec = {
+        "replicas": replicas,
+        # A leader is ready only with its followers, so they cannot wait for that.
+        "startupPolicy": "LeaderCreated",
+        "rolloutStrategy": {
+            "type": "RollingUpdate",
+            "rollingUpdateConfiguration": STRATEGIES[strategy],
+        },
+        "leaderWorkerTemplate": {
+            "size": 1 + revision.followers.size,
+            "restartPolicy": "RecreateGroupOnPodRestart",
+            "leaderTemplate": revision.worker,
+            "workerTemplate": revision.followers.template,
+        },
+    }
+    name = names.child(recipe.name, names.WORKER_POOL)
+    return child(GROUP_API_VERSION, GROUP_KIND, recipe, name) | {"spec": spec}
+
+
+def deployment(
+    recipe: Recipe, pool: str, template: Json, replicas: int, strategy: Strategy
+) -> Json:
     rollout = recipe.spec.rollout
     image_pull = 3600
     deadline = seconds(rollout.placement_timeout) + image_pull + seconds(rollout.startup_timeout)
-    head = child("apps/v1", "Deployment", recipe, names.child(recipe.name, names.WORKER_POOL))
+    head = child("apps/v1", "Deployment", recipe, names.child(recipe.name, pool))
     spec = {
         "replicas": replicas,
-        "selector": {"matchLabels": names.labels(recipe.name, names.WORKER_POOL)},
+        "selector": {"matchLabels": names.labels(recipe.name, pool)},
         "strategy": {"type": "RollingUpdate", "rollingUpdate": STRATEGIES[strategy]},
         "progressDeadlineSeconds": deadline,
         "revisionHistoryLimit": 2,
-        "template": revision.worker,
+        "template": template,
     }
     return head | {"spec": spec}
 
@@ -85,14 +109,14 @@ def service_name(recipe: str) -> str:
     return names.child(recipe, "frontend")
 
 
-def service(recipe: Recipe) -> Json:
+def service(recipe: Recipe, pool: str) -> Json:
     frontend = recipe.spec.frontend
     ports: list[Json] = [{"name": "http", "port": SERVICE_PORT, "targetPort": "http"}]
     if frontend.port != ENGINE_PORT:
         ports.append({"name": "engine", "port": ENGINE_SERVICE_PORT, "targetPort": ENGINE_PORT})
     annotations = frontend.service.annotations or {}
     head = child("v1", "Service", recipe, service_name(recipe.name), annotations=annotations)
-    selector = names.labels(recipe.name, names.WORKER_POOL)
+    selector = names.labels(recipe.name, pool)
     return head | {"spec": {"type": frontend.service.type, "selector": selector, "ports": ports}}
 
 

@@ -3,7 +3,6 @@
 import base64
 import json
 import zlib
-from typing import Literal
 
 from modelrecipe.api import names
 from modelrecipe.api.base import Json, Stored
@@ -16,8 +15,9 @@ FORMAT = 1
 
 
 class Pool(Stored):
-    kind: Literal["Deployment"] = "Deployment"
     template: Json
+    size: int = 1
+    """Pods of this pool in one replica."""
 
 
 class Known(Stored):
@@ -66,6 +66,11 @@ class Revision(Stored):
     @property
     def worker(self) -> Json:
         return self.pools[names.WORKER_POOL].template
+
+    @property
+    def followers(self) -> Pool | None:
+        """The other machines' pods, where a worker spans several."""
+        return self.pools.get(names.FOLLOWER_POOL)
 
     @property
     def image(self) -> str:

@@ -20,6 +20,7 @@ from modelrecipe.resolve.sources import VOLUMES_MOUNT
 
 # Lets every proxy drop the pod before the engine stops taking requests.
 PRE_STOP_SECONDS = 5
+GRACE_SECONDS = PRE_STOP_SECONDS + DRAIN_SECONDS + 25
 UNKNOWN_SIZE = 45 * GIB
 
 _PROBE_SECONDS = 1
@@ -69,14 +70,33 @@ def freeze(
         parts=parts,
         size=download_size(sources),
         compiled=compiled,
-        pools={
-            names.WORKER_POOL: Pool(
-                template=_template(settings, revision, environment, storage, exclusive)
-            )
-        },
+        pools=_pools(settings, _template(settings, revision, environment, storage, exclusive)),
         files={file_key(path): text for path, text in files.items()},
         known=[Known(repo=r.repo, revision=r.revision, facts=known[r]) for r in sorted(known)],
     )
+
+
+def _pools(settings: Settings, template: Json) -> dict[str, Pool]:
+    nodes = settings.candidate.worker.nodes or 1
+    if nodes == 1:
+        return {names.WORKER_POOL: Pool(template=template)}
+    engine, *sidecars = template["spec"]["containers"]
+
+    def joined(is_leader: bool) -> Json:
+        joining = settings.engine.group_arguments(nodes, is_leader)
+        return {**engine, "args": [*engine["args"], *joining]}
+
+    leader = merged(template, {"spec": {"containers": [joined(True), *sidecars]}})
+    # A follower answers nothing. The leader's checks prove the whole group.
+    mute = {
+        key: value for key, value in joined(False).items() if not key.endswith(("Probe", "ports"))
+    }
+    labels = {names.POOL: names.FOLLOWER_POOL}
+    follower = merged(template, {"metadata": {"labels": labels}, "spec": {"containers": [mute]}})
+    return {
+        names.WORKER_POOL: Pool(template=leader),
+        names.FOLLOWER_POOL: Pool(template=follower, size=nodes - 1),
+    }
 
 
 def file_key(path: str) -> str:
@@ -240,7 +260,7 @@ def _template(
         "affinity": pods.beside_claims(pods.on_gpu(pod.affinity or {}, gpu), exclusive),
         "tolerations": [*pods.tolerations(gpu), *(pod.tolerations or ())],
         "securityContext": pods.pod_security(pod.security_context),
-        "terminationGracePeriodSeconds": PRE_STOP_SECONDS + DRAIN_SECONDS + 25,
+        "terminationGracePeriodSeconds": GRACE_SECONDS,
         **{key: value for key, value in pod.data().items() if key in _PASSED_ON},
         **pods.ISOLATED,
     }

@@ -50,7 +50,7 @@ def parallel_findings(config: Json, parallel: Parallel, gpu_count: int | None) -
             gpu_count < parallel.gpus,
             Reason.PARALLEL_SIZE,
             ("gpuCount",),
-            f"the parallel sizes use {parallel.gpus} GPUs, and gpuCount is {gpu_count}",
+            f"the parallel sizes use {parallel.gpus} GPUs, and a replica has {gpu_count}",
             "Remove gpuCount, or set serving.tensorParallel to match",
         )
     heads, kv_heads = (setting(config, f"num_{kind}_heads") for kind in ("attention", "key_value"))

@@ -52,10 +52,15 @@ class Command:
             if flag.value is not False
         }
 
-    def arguments(self) -> list[str]:
+    def flags(self) -> list[Flag]:
+        used = (
+            flag for flag in self._flags.values() if flag.value is not False or "." in flag.name
+        )
         # Sorted, since the API server keeps no order in a map.
-        ordered = sorted(self._flags.values(), key=lambda f: f.name if f.origin == "args" else "")
-        return [word for flag in ordered for word in self._words(flag)]
+        return sorted(used, key=lambda flag: flag.name if flag.origin == "args" else "")
+
+    def arguments(self) -> list[str]:
+        return [word for flag in self.flags() for word in self.words(flag)]
 
     def check(self) -> list[Finding]:
         used = (flag for flag in self._flags.values() if flag.value is not False)
@@ -93,7 +98,7 @@ class Command:
             fix = f"To turn it off, write `{negated}: true`"
             self.findings.append(warning(Reason.AMBIGUOUS_VALUE, flag.path, message, fix))
 
-    def _words(self, flag: Flag) -> list[str]:
+    def words(self, flag: Flag) -> list[str]:
         name, value, option = flag.name, flag.value, self.release.option(flag.name)
         if "." in name:
             return [f"{name}={text_of(value)}"]  # a key inside a JSON flag, where false is a value

@@ -16,7 +16,7 @@ from modelrecipe.engines.base import Drafting, Engine, Flag, Setup
 from modelrecipe.engines.catalogue import Release, versions
 from modelrecipe.hardware.shape import shape_of
 from modelrecipe.hardware.table import PRODUCT_LABEL, GpuTable
-from modelrecipe.resolve import checkpoint, content, fit, pod_policy
+from modelrecipe.resolve import checkpoint, content, fit, machines, pod_policy
 from modelrecipe.resolve.candidates import Candidate, Recipe
 from modelrecipe.resolve.flags import Command
 from modelrecipe.resolve.sources import Answers, Sources, source_findings, sources_of
@@ -39,6 +39,7 @@ class Settings:
     setup: Setup
     sources: Sources
     image: str
+    line: Command
     command: list[str]
     files: Json
     gpu_count: int
@@ -92,8 +93,8 @@ def resolve(
     context = checkpoint.token_count(context)
     is_share = re.fullmatch(r"0?\.\d+|1(\.0)?", str(share))
     fraction = float(share) if is_share else engine.memory(setup, values).default_fraction
-    parallel = engine.parallel(values)
-    gpu_count = 0 if gpu.resource is None else worker.gpu_count or parallel.gpus
+    parallel, nodes = engine.parallel(values), worker.nodes or 1
+    gpu_count = 0 if gpu.resource is None else worker.gpu_count or -(-parallel.gpus // nodes)
     facts = sources.model.facts
     config = facts.config if facts else {}
 
@@ -107,7 +108,11 @@ def resolve(
         *content.variable_findings(("env",), worker.env or {}),
         *content.variable_findings(("download", "env"), recipe.spec.download.env or {}),
         *pod_policy.pod_findings(worker.pod or Pod(), recipe.spec),
-        *checkpoint.parallel_findings(config, parallel, gpu_count),
+        *checkpoint.parallel_findings(
+            config, parallel, gpu_count * nodes if worker.gpu_count else None
+        ),
+        *machines.group_findings(recipe, worker, parallel, values),
+        *machines.router_findings(recipe, worker),
         *checkpoint.context_findings(
             config, context, values, engine.long_context_variable, worker.env or {}
         ),
@@ -130,6 +135,7 @@ def resolve(
         setup=setup,
         sources=sources,
         image=_image(worker, engine, setup, installation),
+        line=command,
         command=[*engine.command(setup), *command.arguments()],
         files=files,
         gpu_count=gpu_count,

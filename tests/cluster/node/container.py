@@ -75,7 +75,9 @@ class Container:
         process = await self._spawn(command)
         started, self._out_of_memory = timestamp(time.time()), False
         self._set(state={"running": {"startedAt": started}})
-        helpers = [asyncio.create_task(job) for job in (self._probe(), self._limit(), self._stop())]
+        helpers = [
+            asyncio.create_task(job) for job in (self._probe(), self._limit(), self._stop(image))
+        ]
         try:
             code = await process.wait()
         finally:
@@ -107,12 +109,12 @@ class Container:
             self._pid = json.loads(info.read() or "{}").get("child-pid")
         return process
 
-    async def _stop(self):
+    async def _stop(self, image):
         await self._pod.stopping.wait()
         grace = self._pod.grace
         pause = self.spec.get("lifecycle", {}).get("preStop", {}).get("sleep", {}).get("seconds", 0)
         await asyncio.sleep(min(pause, grace))
-        self._signal(signal.SIGTERM)
+        self._signal(image.stop_signal)
         await asyncio.sleep(max(0, grace - pause))
         self._signal(signal.SIGKILL)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ class Image:
     environment: Path
     folders: list
     variables: dict
+    stop_signal: int = signal.SIGTERM
 
     def defaults(self):
         path = f"{self.environment}/bin:{_STAND_IN}/image/bin:/usr/bin:/bin:/usr/sbin"
@@ -37,6 +39,10 @@ def find(name):
         return Image(own, [tools.ROOT / "operator"], variables)
     if name.startswith("programs:"):
         return Image(tools.programs(), [], {})
+    if name.startswith("nginx:"):
+        return Image(tools.programs(), [], {"PATH": f"{tools.programs()}/sbin"}, signal.SIGQUIT)
+    if "vllm/vllm-router:" in name:
+        return Image(tools.routers(), [], {})
     if "ai-dynamo/aiperf:" in name:
         return Image(tools.aiperf(), [], {})
     if name.endswith("lmsysorg/sglang:v0.5.16-xeon"):

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import signal
+import socket
 import sys
 import threading
 import time
@@ -120,9 +121,12 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def reply(self, body, status=200):
+        content = (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(status)
+        if content:
+            self.send_header("Content-Length", len(content))
         self.end_headers()
-        self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+        self.wfile.write(content)
 
     def is_refused(self):
         key = self.engine.key
@@ -160,9 +164,15 @@ class Handler(BaseHTTPRequestHandler):
             json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
         )
         is_chat = "messages" in request
+        if self.path.endswith(("/render", "/tokenize")):  # the router tries these
+            self.reply({}, 404)
+            return
         if self.is_refused():
             return
-        if self.path == "/standin":
+        if self.path == "/standin" and request.get("die"):
+            self.reply({"running": len(engine.running)})
+            os._exit(1)
+        elif self.path == "/standin":
             engine.is_healthy = request["healthy"]
             self.reply({})
         elif FAULT == "busy" and engine.counts["refused"] < 5:
@@ -201,6 +211,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         words = self.engine.answer(prompt, is_chat).split()[: request.get("max_tokens")]
         self.engine.count(len(words))
+        time.sleep(request.get("standin_seconds", 0))
         if request.get("stream"):
             self.reply("")
             for word in words:
@@ -214,7 +225,8 @@ class Handler(BaseHTTPRequestHandler):
             call = {"name": "get_weather", "arguments": '{"city": "Paris"}'}
             message["tool_calls"] = [{"function": call}]
         choice = {"message": message} if is_chat else {"text": message["content"]}
-        self.reply({"choices": [choice], "usage": {"completion_tokens": len(words)}})
+        about = {"host": socket.gethostname(), "request": request}
+        self.reply({"choices": [choice], "usage": {"completion_tokens": len(words)}, **about})
 
 
 def main(name):
@@ -224,10 +236,16 @@ def main(name):
         sys.exit("VLLM_PORT appears to be a URI")
     if FAULT == "crash":
         sys.exit(f"{DETAIL}\n" + "a line of noise\n" * 300 + "Engine core initialization failed")
+    if flags(sys.argv).get("node-rank", ["0"]) != ["0"]:
+        sys.exit(DETAIL) if FAULT == "follower-crash" else signal.pause()
     if FAULT == "say":
         print(DETAIL)
     hoard = b"x" * 2**29 if FAULT == "oom" else b""
-    time.sleep(3600 if FAULT == "hang" or hoard else float(os.environ.get("STANDIN_LOAD", 0)))
+    time.sleep(
+        3600
+        if FAULT in ("hang", "follower-crash") or hoard
+        else float(os.environ.get("STANDIN_LOAD", 0))
+    )
     Handler.engine = engine = Engine(name)
     signal.signal(signal.SIGTERM, engine.drain)
     host = engine.flags.get("host", ["127.0.0.1"])[0]

@@ -92,7 +92,8 @@ class Launcher:
             signal.signal(number, pass_on)
         follower = threading.Thread(target=self.log.follow, args=(engine.stdout,), daemon=True)
         follower.start()
-        threading.Thread(target=self._prove, args=(engine.pid,), daemon=True).start()
+        if os.environ.get("LWS_WORKER_INDEX", "0") == "0":  # only a group's leader answers
+            threading.Thread(target=self._prove, args=(engine.pid,), daemon=True).start()
         pid, status = os.wait()
         while pid != engine.pid:  # as PID 1, this process inherits orphans
             pid, status = os.wait()

@@ -1,0 +1,183 @@
+"""python -m bench.scale [COUNT...]"""
+
+import asyncio
+import json
+import re
+import sys
+import time
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from bench.scale import objects, reactions
+from bench.scale.stage import MODEL, NAMESPACE, in_parallel, staged
+from cluster import tools
+from cluster.processes import Operator, Process
+from modelrecipe.api.base import KIND
+from modelrecipe.control.kube import KINDS
+from standin import models
+from standin.mirror import Mirror
+
+IDLE_SECONDS = 65
+FOREIGN_PODS = 10_000
+
+
+def metric(operator, series):
+    with (
+        suppress(OSError),
+        urllib.request.urlopen(f"http://127.0.0.1:{operator.port}/metrics") as page,
+    ):
+        return sum(
+            map(float, re.findall(rf"^modelrecipe_{series}\S* (\S+)$", page.read().decode(), re.M))
+        )
+    return 0
+
+
+def mebibytes(process):
+    return psutil.Process(process.popen.pid).memory_info().rss / 2**20
+
+
+def cpu_seconds(process):
+    return sum(psutil.Process(process.popen.pid).cpu_times()[:2])
+
+
+async def started(stage, process, sign):
+    logged = len(process.log.read_text()) if process.log.exists() else 0
+    stage.cluster.callback(process.start().kill)
+    while sign not in process.log.read_text()[logged:]:
+        await asyncio.sleep(0.05)
+    await asyncio.sleep(1)
+    return process
+
+
+def ours(stage, mirror):
+    settings = {"hub": {"endpoint": mirror.url}, "cacheDefaults": {"storageClassName": "shared"}}
+    operator = Operator(stage.cluster.kubeconfig, stage.cluster.folder, **settings)
+    return started(stage, operator, "Watching recipes")
+
+
+async def to_deployments(stage, recipes, write):
+    start = time.perf_counter()
+    await in_parallel(map(write, recipes))
+    await stage.until("Deployment", lambda seen: len(seen) >= len(recipes))
+    return time.perf_counter() - start
+
+
+async def templates(mirror):
+    async with staged() as stage:
+        await ours(stage, mirror)
+        await to_deployments(stage, [objects.SAMPLE], stage.recipe)
+        await asyncio.sleep(1)
+        made = {
+            kind: await stage.kube.items(kind, NAMESPACE, labelSelector="modelrecipe.dev/recipe")
+            for kind in (*objects.BEFORE_THE_DOWNLOAD, *objects.AFTER_IT)
+        }
+        made["Job"] = [stage.seen[pool][objects.SAMPLE] for pool in ("download", "pull")]
+        return [
+            [objects.as_template(obj, KINDS[kind]) for kind in kinds for obj in made[kind]]
+            for kinds in (objects.BEFORE_THE_DOWNLOAD, objects.AFTER_IT)
+        ]
+
+
+async def bare(recipes, made):
+    async with staged() as stage:
+
+        async def write(name):
+            await stage.recipe(name)
+            for obj in (obj for some in objects.objects_of(made, name) for obj in some):
+                await stage.create(obj)
+            await stage.patch(KIND, name, "status", status={"phase": "Starting"})
+
+        return await to_deployments(stage, recipes, write)
+
+
+async def textbook(recipes, made):
+    async with staged() as stage:
+        folder = stage.cluster.folder
+        (folder / "templates.json").write_text(json.dumps(made))
+        command = [Path(sys.executable).with_name("kopf"), "run", "--standalone", "-A", "-m"]
+        variables = {
+            "KUBECONFIG": str(stage.cluster.kubeconfig),
+            "TEMPLATES": f"{folder}/templates.json",
+        }
+        variables["PYTHONPATH"] = str(tools.ROOT / "tests")
+        process = Process([*command, "bench.scale.textbook"], folder / "kopf.log", variables)
+        await started(stage, process, "authentication has finished")
+        return await to_deployments(stage, recipes, stage.recipe), mebibytes(process)
+
+
+async def quiet(operator):
+    passes = -1
+    while passes != (passes := metric(operator, "reconcile_seconds_count")):
+        await asyncio.sleep(1)
+
+
+async def settled(stage, operator, recipes, repo):
+    await in_parallel(map(stage.pod, recipes))
+    await in_parallel(map(stage.ready, recipes))
+    await quiet(operator)
+    listed = await stage.kube.items(KIND, NAMESPACE)
+    assert {recipe["status"]["phase"] for recipe in listed} == {"Ready"}
+    print(f"  {repo.requests} Hub requests in all; {mebibytes(operator):.0f} MiB resident")
+
+    before = metric(operator, "api_writes_total"), repo.requests, cpu_seconds(operator)
+    await asyncio.sleep(IDLE_SECONDS)
+    share = (cpu_seconds(operator) - before[2]) / IDLE_SECONDS
+    writes = metric(operator, "api_writes_total") - before[0]
+    print(
+        f"  settled: {writes:g} writes, {repo.requests - before[1]} Hub requests, {share:.2%} of a core"
+    )
+
+
+async def restarted(stage, operator, repo, when):
+    operator.kill()
+    requests, start = repo.requests, time.perf_counter()
+    await started(stage, operator, "Watching recipes")
+    await quiet(operator)
+    figures = (
+        f"{metric(operator, 'api_writes_total'):g} writes, {repo.requests - requests} Hub requests"
+    )
+    took = f"{cpu_seconds(operator):.1f} CPU seconds in {time.perf_counter() - start:.0f} s"
+    print(f"  restarted {when}: {figures}, {mebibytes(operator):.0f} MiB, {took}")
+
+
+async def crowd(stage):
+    spec = {"containers": [{"name": "a", "image": "a"}]}
+    pods = (
+        {"kind": "Pod", "metadata": {"name": f"other-{n}"}, "spec": spec}
+        for n in range(FOREIGN_PODS)
+    )
+    await in_parallel(map(stage.create, pods))
+
+
+async def compare(count, mirror, made, is_last):
+    recipes, repo = [f"r{n}" for n in range(count)], mirror.repos[MODEL]
+    floor, (rival, rival_memory) = await bare(recipes, made), await textbook(recipes, made)
+    async with staged() as stage:
+        operator, repo.requests = await ours(stage, mirror), 0
+        own = await to_deployments(stage, recipes, stage.recipe)
+        print(f"{count} recipes to their Deployments")
+        print(f"  {floor:5.1f} s  a bare client")
+        print(f"  {rival:5.1f} s  textbook kopf ({rival_memory:.0f} MiB): {rival / own:.2f}x ours")
+        print(f"  {own:5.1f} s  ours: {own / floor:.2f}x the bare client")
+        await settled(stage, operator, recipes, repo)
+        await restarted(stage, operator, repo, "over them")
+        if is_last:
+            await crowd(stage)
+            await restarted(stage, operator, repo, f"beside {FOREIGN_PODS} other pods")
+        await reactions.measure(stage, mirror, recipes)
+
+
+async def main(counts):
+    with Mirror() as mirror:
+        mirror.publish(MODEL, models.checkpoint())
+        made = await templates(mirror)
+        for count in counts:
+            await compare(count, mirror, made, count == counts[-1])
+
+
+if __name__ == "__main__":
+    sys.stdout.reconfigure(line_buffering=True)
+    asyncio.run(main([int(count) for count in sys.argv[1:]] or [100, 1000]))
