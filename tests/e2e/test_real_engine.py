@@ -30,6 +30,16 @@ def call(method, path, **headers):
 routes = json.load(call("get", "/openapi.json", Authorization="Bearer sk-verysecret"))["paths"]
 print(json.dumps({f"{m} {path}": call(m, path).status for path in routes for m in routes[path]}))
 """
+# What the router's nginx makes of its question for tokens.
+TOKENS_OF_A_CHAT_WITH_TOOLS = """
+import json, urllib.request
+body = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "stream": True}
+body |= {"stream_options": {"include_usage": True}, "max_completion_tokens": 5}
+body["tools"] = [{"type": "function", "function": {"name": "f", "parameters": {}}}]
+headers = {"Authorization": "Bearer sk-verysecret", "Content-Type": "application/json"}
+call = urllib.request.Request("http://m-frontend:8000/tokenize", json.dumps(body).encode(), headers)
+print(len(json.load(urllib.request.urlopen(call))["tokens"]) > 5)
+"""
 
 
 def scrambled(weights):
@@ -70,6 +80,7 @@ def test_no_route_works_without_the_api_key_and_no_log_holds_it(site, files):
     assert len(answers) > 50 and answers["post /v1/chat/completions"] == 401
     unguarded = {route for route, status in answers.items() if status != 401}
     assert unguarded <= {"get /health", "get /health_generate"}  # these return no text
+    assert site.run_pod(TOKENS_OF_A_CHAT_WITH_TOOLS) == "True"
     log = site.log(site.pod_names()[0])
     assert "api_key='[masked]'" in log and "verysecret" not in log
 

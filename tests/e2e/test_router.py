@@ -13,6 +13,7 @@ SLOW = {"STANDIN_TOKEN_SECONDS": 0.05}
 CALLS = """
 import http.client, json, time
 from concurrent.futures import ThreadPoolExecutor
+TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {}}}]
 def call(path, body=None, key="sk-verysecret", host="m-frontend", port=8000):
     connection = http.client.HTTPConnection(host, port, timeout=20)
     headers = {"Content-Type": "application/json"}
@@ -43,7 +44,7 @@ def routed(site, **fields):
 
 def answerers(site, prompts):
     """Each is asked while those before still run, since idle workers tie."""
-    ask = "lambda n, text: time.sleep(n / 20) or chat(text, standin_seconds=1)[1]['host']"
+    ask = "lambda n, text: time.sleep(n / 20) or chat(text, standin_seconds=1, tools=TOOLS)[1]['host']"
     return evaluate(site, f"list(ThreadPoolExecutor(16).map({ask}, range(99), {prompts}))")
 
 
@@ -54,7 +55,8 @@ def test_it_keeps_prefixes_together_and_none_of_its_traps_is_open(site, engine):
     routed(site, readyReplicas=2)
     first = answerers(site, PROMPTS)
     assert len(set(first)) == 2
-    assert answerers(site, [f"{prompt} and more" for prompt in PROMPTS[::-1]]) == first[::-1]
+    again = f"[chat(text + ' and more', tools=TOOLS)[1]['host'] for text in {PROMPTS}]"
+    assert evaluate(site, again) == first
 
     body = {"model": "m", "prompt": "x", "novel": 1}
     admin = [
@@ -66,10 +68,8 @@ def test_it_keeps_prefixes_together_and_none_of_its_traps_is_open(site, engine):
     admin += ["/v1/../flush_cache", "/v1/%2e%2e/workers", "/v1/completions/../../workers"]
     assert set(evaluate(site, f"[call(path, {body})[0] for path in {admin}]")) == {404}
     (pod,) = site.pods(pool="router")
-    direct = (
-        f"[call('/workers', host={pod['status']['podIP']!r}, port=p)[0] for p in (30000, 29000)]"
-    )
-    assert evaluate(site, direct) == ["refused", "refused"]
+    direct = f"[call('/workers', host={pod['status']['podIP']!r}, port=p)[0] for p in (30000, 30001, 29000)]"
+    assert evaluate(site, direct) == ["refused"] * 3
 
     paths = ["/v1/completions", "/v1/embeddings", "/v1/responses", "/v1/messages"]
     keyless = f"[call(path, {body}, None)[0] for path in {paths} * 10]"

@@ -1,8 +1,9 @@
 """`modelrecipe operator`."""
 
-import asyncio
+import gc
 import logging
 
+import uvloop
 from pythonjsonlogger.json import JsonFormatter
 
 from modelrecipe.api.installation import Installation
@@ -20,8 +21,11 @@ def run(
     handler.setFormatter(JsonFormatter(_FORMAT) if json_logs else logging.Formatter(_FORMAT))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("modelrecipe").setLevel(logging.INFO)
+    # Passes make many short-lived objects and few cycles. The default scans far too often.
+    gc.freeze()
+    gc.set_threshold(20_000)
     try:
-        was_asked_to_stop = asyncio.run(main.run(installation, lease_namespace, listen))
+        was_asked_to_stop = uvloop.run(main.run(installation, lease_namespace, listen))
     except (ApiError, *ConnectionFailure) as failure:
         raise Fault(f"The operator cannot run: {getattr(failure, 'message', failure)}") from None
     if not was_asked_to_stop:

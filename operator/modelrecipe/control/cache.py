@@ -39,10 +39,8 @@ def _by_subject(benchmark: Json) -> Iterator[Hashable]:
     yield benchmark["metadata"]["namespace"], benchmark["spec"]["recipe"]
 
 
-def _only(*fields: str) -> Callable[[Json], Json]:
-    return lambda obj: {
-        k: v for k, v in obj.items() if k in ("apiVersion", "kind", "metadata", *fields)
-    }
+def _trim_job(job: Json) -> Json:
+    return {key: value for key, value in job.items() if key != "spec"}
 
 
 def _trim_pod(pod: Json) -> Json:
@@ -62,7 +60,7 @@ def _trim_node(node: Json) -> Json:
     return {"metadata": metadata, "spec": {"taints": lasting}, "status": status}
 
 
-_TRIM = {"ConfigMap": _only(), "Job": _only("status"), "Pod": _trim_pod}
+_TRIM = {"Job": _trim_job, "Pod": _trim_pod}
 
 
 class Cache:
@@ -74,7 +72,13 @@ class Cache:
         self._claim_readers: dict[Key, set[tuple[str, Key]]] = defaultdict(set)
         self._claims_read: dict[tuple[str, Key], set[Key]] = defaultdict(set)
         self.stores = {
-            kind: Store(KINDS[kind], self._child_changed, _groups, _TRIM.get(kind, lambda obj: obj))
+            kind: Store(
+                KINDS[kind],
+                self._child_changed,
+                _groups,
+                _TRIM.get(kind, lambda obj: obj),
+                only_metadata=kind == "ConfigMap",
+            )
             for kind in _CHILDREN
         }
         self.stores |= {

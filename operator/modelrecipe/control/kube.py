@@ -126,10 +126,11 @@ class Kube:
         body: Any = None,
         *,
         content_type: str = "application/json",
+        accept: str = "*/*",
         seconds: float = REQUEST_SECONDS,
         **query: Any,
     ) -> bytes:
-        options: Json = {"headers": {"Content-Type": content_type}}
+        options: Json = {"headers": {"Content-Type": content_type, "Accept": accept}}
         options |= {} if body is None else {"data": to_json(body)}
         async with self._open(
             method, path, query, aiohttp.ClientTimeout(seconds), **options
@@ -152,6 +153,16 @@ class Kube:
         listed: list[Json] = (await self.call("GET", KINDS[kind].path(namespace), **query))["items"]
         return listed
 
+    async def pages(
+        self, kind: str | Kind, namespace: str | None, **query: Any
+    ) -> AsyncIterator[Json]:
+        path = (KINDS[kind] if isinstance(kind, str) else kind).path(namespace)
+        while True:
+            yield (page := await self.call("GET", path, **query))
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                return
+
     async def log(self, namespace: str, pod: str, container: str, lines: int) -> str:
         """The last lines, or nothing where the node does not answer."""
         path = KINDS["Pod"].path(namespace, pod, "log")
@@ -163,10 +174,12 @@ class Kube:
             return ""
         return text.decode(errors="replace")
 
-    async def watch(self, path: str, **query: Any) -> AsyncIterator[Json]:
+    async def watch(self, path: str, accept: str = "*/*", **query: Any) -> AsyncIterator[Json]:
         query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": WATCH_SECONDS}
         timeout = aiohttp.ClientTimeout(connect=REQUEST_SECONDS, sock_read=SILENCE_SECONDS)
-        async with self._open("GET", path, query, timeout, read_bufsize=4 * 2**20) as response:
+        async with self._open(
+            "GET", path, query, timeout, read_bufsize=4 * 2**20, headers={"Accept": accept}
+        ) as response:
             async for line in response.content:
                 yield from_json(line)
 

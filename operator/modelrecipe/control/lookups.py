@@ -13,7 +13,7 @@ from modelrecipe.control.kube import ApiError, ConnectionFailure, Kube
 from modelrecipe.control.store import Key, key_of
 from modelrecipe.control.threads import in_thread
 from modelrecipe.hub import client
-from modelrecipe.hub.facts import Answer, Facts, Problem, Ref
+from modelrecipe.hub.facts import DEFAULT_REVISION, Answer, Facts, Problem, Ref
 
 BRANCH_SECONDS = 60
 FIRST_RETRY = 2
@@ -23,6 +23,11 @@ REMEMBERED = 4096
 
 # Namespace, name and key of the token's Secret. What a token may see is never shown without it.
 Credential = tuple[str | None, str, str] | None
+
+
+def _credential(resource: Json) -> Credential:
+    secret = resource["spec"].get("tokenSecret")
+    return (key_of(resource)[0], secret["name"], secret["key"]) if secret else None
 
 
 @dataclass
@@ -41,6 +46,14 @@ class Lookups:
         self._slots: OrderedDict[tuple[Credential, Ref], _Slot] = OrderedDict()
         self._turn = asyncio.Semaphore(CONCURRENT)
 
+    def known(self, resource: Json) -> dict[Ref, Answer]:
+        """Fresh facts of the spec's own model, which spare most new recipes a second plan."""
+        spec = resource["spec"]
+        ref = Ref(spec.get("model", ""), spec.get("revision", DEFAULT_REVISION))
+        slot = self._slots.get((_credential(resource), ref))
+        is_fresh = slot and asyncio.get_running_loop().time() < slot.expires
+        return {ref: slot.answer} if slot and is_fresh and isinstance(slot.answer, Facts) else {}
+
     def answers(
         self, resource: Json, refs: Iterable[Ref], occasion: object
     ) -> tuple[dict[Ref, Answer], float | None]:
@@ -49,8 +62,7 @@ class Lookups:
         A new `occasion` (an edit, a retry) is due at once.
         """
         key, now = key_of(resource), asyncio.get_running_loop().time()
-        secret = resource["spec"].get("tokenSecret")
-        credential = (key[0], secret["name"], secret["key"]) if secret else None
+        credential = _credential(resource)
         known, delays = {}, []
         for ref in refs:
             slot = self._slot(credential, ref)

@@ -39,14 +39,15 @@ class RecipeReconciler(Reconciler):
         return min(filter(None, (planned.wake, ask_in, retry_in)), default=None)
 
     def _plan(self, observed: Observed) -> tuple[Observed, Plan, float | None]:
-        """The first plan says what it lacks from the Hub; a second has what is known already."""
+        """A plan says what it lacks from the Hub. It is made again if more is known by then."""
         resource = observed.resource
+        observed = replace(observed, answers=self._lookups.known(resource))
         planned, ask_in = plan(observed, self._installation, time.time()), None
         if planned.lookups:
             generation = resource["metadata"]["generation"]
             occasion = (uid(resource), generation, annotation(resource, names.RETRY))
             answers, ask_in = self._lookups.answers(resource, planned.lookups, occasion)
-            if answers:
+            if answers != {ref: a for ref in planned.lookups if (a := observed.answers.get(ref))}:
                 observed = replace(observed, answers=answers)
                 planned = plan(observed, self._installation, time.time())
         return observed, planned, ask_in

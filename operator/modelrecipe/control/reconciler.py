@@ -9,11 +9,12 @@ from dataclasses import replace
 from typing import ClassVar
 
 from modelrecipe.api import names
-from modelrecipe.api.base import GROUP_KIND, Json
+from modelrecipe.api.base import Json
 from modelrecipe.api.installation import Installation
 from modelrecipe.bench.reconcile import BenchmarkPlan
 from modelrecipe.control import metrics
 from modelrecipe.control.cache import Cache
+from modelrecipe.control.events import Events
 from modelrecipe.control.kube import ApiError, Kube
 from modelrecipe.control.store import Key, key_of
 from modelrecipe.control.writer import Writer
@@ -23,6 +24,7 @@ from modelrecipe.plan.observed import Observed, Refusal, annotation, is_leaving,
 from modelrecipe.plan.reconcile import Plan
 
 LONGEST_REFUSAL_RETRY = 60
+TRUST_SECONDS = 20
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,8 @@ class Reconciler(ABC):
     ) -> None:
         self._kube, self._cache, self._writer = kube, cache, writer
         self._installation, self._store = installation, cache.stores[self.kind]
+        self._events = Events(kube)
+        self._confirmed: dict[Key, float] = {}
         self._phases: dict[Key, str] = {}
         self._refusals: dict[Key, int] = {}
 
@@ -43,6 +47,7 @@ class Reconciler(ABC):
         if resource is None or is_leaving(resource):
             self._cache.forget(self.kind, key)
             self._refusals.pop(key, None)
+            self._confirmed.pop(key, None)
             self._note_phase(key, None)
             return None
         with metrics.PASSES.time(), metrics.ERRORS.count_exceptions():
@@ -60,8 +65,12 @@ class Reconciler(ABC):
     ) -> float | None:
         """After a refused write, returns the seconds until the next try."""
         key, retry_in = key_of(resource), None
-        creates = any(w.verb == "create" and w.body["kind"] != "Event" for w in planned.writes)
-        if creates and not await self._still_exists(resource):
+        new = {write.body["kind"] for write in planned.writes if write.verb == "create"} - {"Event"}
+        # A claim has no owner, so nothing would collect one that was made for a deleted recipe.
+        is_trusted = (
+            time.monotonic() < self._confirmed.get(key, 0) and "PersistentVolumeClaim" not in new
+        )
+        if new and not is_trusted and not await self._still_exists(resource):
             return None
         if refusal := await self._write_all(planned.writes):
             planned = after(refusal)
@@ -79,15 +88,8 @@ class Reconciler(ABC):
     async def _with_events(self, observed: Observed) -> Observed:
         if not (stuck := evidence.events_wanted(observed, time.time())):
             return observed
-        events = await asyncio.gather(*(self._events(obj) for obj in stuck))
+        events = await asyncio.gather(*map(self._events.about, stuck))
         return replace(observed, events=dict(zip(map(uid, stuck), events, strict=True)))
-
-    async def _events(self, obj: Json) -> list[Json]:
-        selector = f"involvedObject.uid={uid(obj)}"
-        if obj["kind"] == GROUP_KIND:
-            selector = "involvedObject.kind=StatefulSet,reason=FailedCreate"
-        events = await self._kube.items("Event", key_of(obj)[0], fieldSelector=selector)
-        return sorted(events, key=lambda event: int(event["metadata"]["resourceVersion"]))
 
     async def _still_exists(self, resource: Json) -> bool:
         """kopf does not report a resource that vanished while its watch was down."""
@@ -96,6 +98,7 @@ class Reconciler(ABC):
             self._store.remove(resource)
         if live is not None:
             self._store.put(live)
+            self._confirmed[key_of(live)] = time.monotonic() + TRUST_SECONDS
         return live is not None and not is_leaving(live) and uid(live) == uid(resource)
 
     async def _write_all(self, writes: list[Write]) -> Refusal | None:

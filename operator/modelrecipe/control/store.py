@@ -42,7 +42,9 @@ class Store:
         on_change: Callable[[Json], None],
         groups: Callable[[Json], Iterable[Hashable]] = lambda obj: (),
         trim: Callable[[Json], Json] = lambda obj: obj,
+        only_metadata: bool = False,
     ) -> None:
+        self._only_metadata = only_metadata
         self.kind, self._on_change, self._groups, self._trim = kind, on_change, groups, trim
         self._items: dict[Key, _Item] = {}
         self._index: dict[Hashable, set[Key]] = defaultdict(set)
@@ -50,6 +52,11 @@ class Store:
 
     def __len__(self) -> int:
         return len(self._items)
+
+    def accept(self, form: str = "") -> str:
+        """What to ask the API server for: of one object, or with the form List."""
+        partial = f"application/json;as=PartialObjectMetadata{form};g=meta.k8s.io;v=v1"
+        return partial if self._only_metadata else "application/json"
 
     def get(self, key: Key) -> Json | None:
         item = self._items.get(key)
@@ -65,7 +72,8 @@ class Store:
         return self._index.get(name, set())
 
     def group(self, name: Hashable) -> list[Json]:
-        return [from_json(self._items[key].data) for key in sorted(self._index.get(name, ()))]
+        keys = self._index.get(name)
+        return [from_json(self._items[key].data) for key in sorted(keys)] if keys else []
 
     def put(self, obj: Json) -> None:
         key, metadata = key_of(obj), obj["metadata"]
@@ -161,21 +169,24 @@ class Watch:
     async def _relist(self) -> str:
         """Replaces what the store holds."""
         listed: set[Key] = set()
-        query: Json = {"labelSelector": self._selector, "limit": PAGE}
-        while True:
-            page = await self._kube.call("GET", self._path, **query)
-            for obj in page["items"]:
+        query = {
+            "labelSelector": self._selector,
+            "limit": PAGE,
+            "accept": self._store.accept("List"),
+        }
+        async for page in self._kube.pages(self._store.kind, self._namespace, **query):
+            for obj in page["items"] or ():  # an empty list of metadata is null
                 listed.add(key_of(obj))
                 self._store.put(obj)
-            query["continue"] = page["metadata"].get("continue")
-            if not query["continue"]:
-                version = str(page["metadata"]["resourceVersion"])
-                self._store.drop_unlisted(self._namespace, listed, int(version))
-                return version
+        version = str(page["metadata"]["resourceVersion"])
+        self._store.drop_unlisted(self._namespace, listed, int(version))
+        return version
 
     async def _follow(self, version: str) -> str | None:
         """The version to go on from, or None once the server has forgotten it."""
-        events = self._kube.watch(self._path, labelSelector=self._selector, resourceVersion=version)
+        events = self._kube.watch(
+            self._path, self._store.accept(), labelSelector=self._selector, resourceVersion=version
+        )
         async for event in events:
             if event["type"] == "ERROR":
                 return None

@@ -43,6 +43,11 @@ class Writer:
     async def _create(self, body: Json) -> Json:
         kind, path = body["kind"], KINDS[body["kind"]].path(key_of(body)[0])
         options = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
+        options |= (
+            {"accept": store.accept()}
+            if (store := self._cache.stores.get(kind)) is not None
+            else {}
+        )
         return await self._call(kind, "POST", path, body, **options)
 
     async def _apply(self, body: Json) -> Json:

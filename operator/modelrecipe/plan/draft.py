@@ -98,21 +98,23 @@ class Changes:
         if (wanted["kind"], name(wanted)) in self.wanted:
             return live
         self.wanted.add((wanted["kind"], name(wanted)))
-        stamp = {
-            "annotations": {names.APPLIED: names.digest(wanted)},
-            "ownerReferences": self.owners,
-        }
-        wanted = merged(wanted, {"metadata": stamp})
         if live is None:
             # Never an apply, which would take over a stranger's object of this name.
-            self.writes.append(Write("create", wanted))
+            self.writes.append(Write("create", self._stamped(wanted)))
         elif is_leaving(live):
             pass
-        elif mutable and not covers(live, wanted):
-            self.writes.append(Write("apply", merged(wanted, {"metadata": {"uid": uid(live)}})))
+        elif mutable and not covers(live, stamped := self._stamped(wanted)):
+            self.writes.append(Write("apply", merged(stamped, {"metadata": {"uid": uid(live)}})))
         elif not live["metadata"].get("ownerReferences"):
             self.patch(live, {"metadata": {"ownerReferences": self.owners}})
         return live
+
+    def _stamped(self, wanted: Json) -> Json:
+        """The digest shows a field that is no longer wanted, which comparing would not."""
+        annotations = {names.APPLIED: names.digest(wanted.get("spec"), wanted["metadata"])}
+        return merged(
+            wanted, {"metadata": {"annotations": annotations, "ownerReferences": self.owners}}
+        )
 
     def patch(self, live: Json, changes: Json) -> None:
         self.writes.append(Write("patch", merged(_identity(live), changes)))

@@ -30,12 +30,12 @@ def replicas(observed: Observed) -> Iterator[Json]:
 
 def _most_telling(leader: Json, followers: list[Json]) -> Json:
     group = [leader, *followers]
-    if pods.is_ready(leader):
-        return leader
     if unplaced := [pod for pod in group if not pods.is_placed(pod)]:
         return unplaced[0]
-    if len(group) < int(annotation(leader, _SIZE) or 1):
-        return leader | {"spec": {}}  # not placed, while some of its pods are not even made
+    if len(group) < int(annotation(leader, _SIZE) or 1) and not pods.trouble(leader, []):
+        return leader | {"spec": {}, "status": {}}  # unplaced, while some pods are not even made
+    if pods.is_ready(leader):
+        return leader
     troubled = [pod for pod in group if pods.trouble(pod, [])]
     pending = (pod for pod in group if pod["status"].get("phase") == "Pending")
     return min(troubled, key=crashed_at, default=next(pending, leader))

@@ -80,7 +80,7 @@ class Pass:
             tidy.retention(draft, self.options)
         if refusal := draft.observed.refusal:
             outlook.obstacle = refused(refusal)
-        if self._is_unchanged_but_for_the_hub():
+        if self._is_unchanged_but_for_the_hub() or self._only_makes_its_first_claim():
             return draft.previous
         return summarize(draft, self.workers, outlook)
 
@@ -90,6 +90,12 @@ class Pass:
         same = self.draft.previous.observed_generation == resource["metadata"]["generation"]
         asking = unchecked is not None and unchecked.reason == Reason.RESOLVING
         return asking and same and not condition(resource, "Ready")
+
+    def _only_makes_its_first_claim(self) -> bool:
+        """The next pass follows at once, and has more to say."""
+        draft = self.draft
+        is_new = draft.previous.conditions is None and not draft.observed.refusal
+        return is_new and any(w.body["kind"] == "PersistentVolumeClaim" for w in draft.writes)
 
     def _pursue_a_target(self) -> None:
         draft, outlook = self.draft, self.outlook

@@ -32,10 +32,9 @@ def _refusal(draft: Draft, workload: Json, replicas: int) -> str | None:
             return None
         draft.poll(created(workload))
         own = f"{name(workload)}(-[0-9]+)?"
-        events = reversed(draft.observed.events.get(uid(workload), ()))
-        return next(
-            (e["message"] for e in events if re.fullmatch(own, e["involvedObject"]["name"])), None
-        )
+        refusals = draft.observed.events.get(uid(workload), ())
+        events = (e for e in reversed(refusals) if e.get("reason") == "FailedCreate")
+        return next((e["message"] for e in events if re.fullmatch(own, e["about"])), None)
     is_current = workload["status"].get("observedGeneration") == workload["metadata"]["generation"]
     refused = condition(workload, "ReplicaFailure") if is_current else None
     return refused.get("message") if refused and replicas < draft.replicas else None

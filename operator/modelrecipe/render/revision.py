@@ -1,8 +1,9 @@
 """A revision: everything that shapes a recipe's pods on one target, frozen."""
 
 import base64
-import json
 import zlib
+
+from pydantic_core import to_json
 
 from modelrecipe.api import names
 from modelrecipe.api.base import Json, Stored
@@ -56,7 +57,7 @@ class Revision(Stored):
     def packed(self) -> Json:
         """The API server compares a ControllerRevision's data byte by byte, and re-encodes it on
         each patch. Only sorted keys with plain ASCII values come through that unchanged."""
-        frozen = base64.b64encode(zlib.compress(json.dumps(self.data()).encode()))
+        frozen = base64.b64encode(zlib.compress(to_json(self, by_alias=True, exclude_none=True)))
         return {"format": FORMAT, "frozen": frozen.decode()}
 
     @classmethod

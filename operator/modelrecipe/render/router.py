@@ -25,6 +25,7 @@ NGINX_IMAGE = "nginx:1.30-alpine"
 REQUEST_SECONDS = 24 * 3600
 
 _ROUTER_PORT = 30000
+_OUTBOUND = "127.0.0.1:30001"
 # Nothing else of a recipe reaches this pod, so its author cannot run code with the pod's token.
 _INHERITED = ("imagePullSecrets", "priorityClassName", "securityContext", "tolerations")
 _RBAC = "rbac.authorization.k8s.io"
@@ -75,6 +76,7 @@ def configuration(recipe: Recipe) -> Json:
     text = _template().render(
         port=objects.SERVICE_PORT,
         router=f"127.0.0.1:{_ROUTER_PORT}",
+        outbound=_OUTBOUND,
         workers=f"{workers_service(recipe)['metadata']['name']}:{objects.SERVICE_PORT}",
         request_seconds=REQUEST_SECONDS,
     )
@@ -106,7 +108,7 @@ def _router(recipe: Recipe, installation: Installation) -> Json:
         "image": installation.mirrored(ROUTER_IMAGE),
         "command": ["vllm-router"],
         "args": arguments,
-        "env": pods.variables({"NAMESPACE": namespace}),
+        "env": pods.variables({"NAMESPACE": namespace, "HTTP_PROXY": f"http://{_OUTBOUND}"}),
         "resources": {"requests": {"cpu": "500m", "memory": "512Mi"}, "limits": {"memory": "8Gi"}},
         "volumeMounts": [{"name": "account", "mountPath": _ACCOUNT_MOUNT, "readOnly": True}],
         "lifecycle": {"preStop": {"sleep": {"seconds": PRE_STOP_SECONDS + 1}}},

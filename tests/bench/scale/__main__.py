@@ -127,7 +127,8 @@ async def settled(stage, operator, recipes, repo):
     share = (cpu_seconds(operator) - before[2]) / IDLE_SECONDS
     writes = metric(operator, "api_writes_total") - before[0]
     print(
-        f"  settled: {writes:g} writes, {repo.requests - before[1]} Hub requests, {share:.2%} of a core"
+        f"  settled: {writes:g} writes, {repo.requests - before[1]} Hub requests,"
+        f" {share:.2%} of a core"
     )
 
 

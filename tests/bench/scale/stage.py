@@ -99,6 +99,7 @@ async def staged():
         api.create("ServiceAccount", "default")
         api.create("StorageClass", "shared", provisioner="nfs.csi.k8s.io")
         api.create("Node", "gpu", labels={"nvidia.com/gpu.product": "NVIDIA-B200"})
+        await asyncio.sleep(5)  # until then, the API server delays creates of a new CRD by 2 s
         async with connect(str(cluster.kubeconfig)) as kube:
             stage = Stage(cluster, kube)
             for kind in ("Job", "Deployment"):

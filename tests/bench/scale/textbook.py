@@ -33,11 +33,6 @@ def create(objects, namespace, owners):
                 raise
 
 
-@kopf.on.startup()
-def configure(settings, **_):
-    settings.posting.enabled = False  # in its favour: by default it posts an Event a log line
-
-
 @kopf.on.create("modelrecipes")
 def download(name, namespace, body, patch, **_):
     create(objects_of(TEMPLATES, name)[0], namespace, [kopf.build_owner_reference(body)])

@@ -164,8 +164,12 @@ class Handler(BaseHTTPRequestHandler):
             json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
         )
         is_chat = "messages" in request
-        if self.path.endswith(("/render", "/tokenize")):  # the router tries these
-            self.reply({}, 404)
+        if self.path.endswith(("/render", "/tokenize")):  # the router asks for these
+            tokens = list(json.dumps(request.get("messages") or request.get("prompt")).encode())
+            if self.path == "/tokenize":
+                self.reply({"tokens": tokens, "count": len(tokens)})
+            else:
+                self.reply({"token_ids": tokens}, 200 if engine.name == "vllm" else 404)
             return
         if self.is_refused():
             return
