@@ -10,6 +10,7 @@ spec:
   targets:
     - gpus: [cpu]
   args:
+    dtype: float32  # most CPUs are several times slower in bfloat16
     attention-backend: torch_native
     sampling-backend: pytorch
     max-total-tokens: 8192

@@ -19,9 +19,9 @@ NODES = ("node-1", "node-2", "node-3")
 
 
 class LocalCluster(ExitStack):
-    def __init__(self, *, controllers=True, crds=True):
+    def __init__(self, *, controllers=True, node=True, crds=True):
         super().__init__()
-        self._controllers, self._crds = controllers, crds
+        self._controllers, self._node, self._crds = controllers, node, crds
         self.processes = {}
 
     def __enter__(self):
@@ -54,6 +54,7 @@ class LocalCluster(ExitStack):
         self.api.create("StorageClass", "standard", annotations=default, **local_path)
         if self._controllers:
             self._start_controllers()
+        if self._controllers and self._node:
             self._start_nodes()
 
     def _start_api_server(self):
@@ -153,13 +154,15 @@ class LocalCluster(ExitStack):
             PYTHONPATH=str(tools.ROOT / "tests"),
         )
         for name in NODES:
-            room = {"cpu": "256", "memory": "2Ti", "pods": "250"}
-            status = {
-                "capacity": room,
-                "conditions": [{"type": "Ready", "status": "True"}],
-                "addresses": [{"type": "InternalIP", "address": GATEWAY}],
-                "daemonEndpoints": {"kubeletEndpoint": {"Port": KUBELET_PORT}},
-            }
-            self.api.create("Node", name, labels={"kubernetes.io/hostname": name}, status=status)
+            self.add_node(name)
         eventually((self.folder / "in").exists, explain=self.processes["node"].tail)
         eventually(lambda: self.api.get("ServiceAccount", "default"))
+
+    def add_node(self, name):
+        status = {
+            "capacity": {"cpu": "1024", "memory": "8Ti", "pods": "500"},
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "addresses": [{"type": "InternalIP", "address": GATEWAY}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": KUBELET_PORT}},
+        }
+        self.api.create("Node", name, labels={"kubernetes.io/hostname": name}, status=status)

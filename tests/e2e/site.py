@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -26,6 +27,11 @@ _SCRIPT = "import os, pathlib; os.chdir('/v'); P = pathlib.Path\n"
 
 def catalogue(name):
     return tools.ROOT / f"manifests/recipes/{name}.yaml"
+
+
+def example(page, kind):
+    blocks = re.findall(r"```yaml\n(.*?)```", (tools.ROOT / f"docs/{page}.md").read_text(), re.S)
+    return next(found for found in map(yaml.safe_load, blocks) if found.get("kind") == kind)
 
 
 def assert_coherent(recipe):

@@ -8,7 +8,7 @@ import yaml
 from cluster import tools
 from cluster.api import Api, eventually
 from e2e.chart import CHART, NAMESPACE, ChartOperator, prometheus_rules
-from e2e.site import Site, catalogue
+from e2e.site import Site, catalogue, example
 
 CRD = "crd/modelrecipes.modelrecipe.dev"
 
@@ -116,7 +116,17 @@ def test_the_usual_view_and_edit_roles_cover_recipes(site):
     assert not can(site, "edit", "patch", "modelrecipes", "--subresource=status")
 
 
-def test_prometheus_scrapes_the_operator_and_evaluates_the_alerts(site, local_cluster):
+def test_prometheus_evaluates_the_alerts_and_the_manuals_keda_query(site, local_cluster):
+    scaled = example("scaling-out", "ScaledObject")["spec"]
+    site.apply(scaled["scaleTargetRef"]["name"])
+    site.ready("qwen36")
+    site.frontend("/standin", {"queued": 7}, "qwen36")
+    labels = {"namespace": "default", "recipe": "qwen36"}  # as the chart's PodMonitor gives them
+    engines = {
+        "job_name": "engines",
+        "static_configs": [{"targets": ["qwen36-frontend:8000"], "labels": labels}],
+    }
+    engines["fallback_scrape_protocol"] = "PrometheusText0.0.4"
     site.apply(args={"no-such-flag": 1})
     site.until("UnknownFlag")
     (operator,) = site.operator.api.list("Pod")
@@ -126,7 +136,7 @@ def test_prometheus_scrapes_the_operator_and_evaluates_the_alerts(site, local_cl
     }
     settings = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-        "scrape_configs": [job],
+        "scrape_configs": [job, engines],
     }
     files = {"main": yaml.safe_dump(settings | {"rule_files": ["alerts"]})}
     site.create(
@@ -153,3 +163,7 @@ def test_prometheus_scrapes_the_operator_and_evaluates_the_alerts(site, local_cl
 
     expected = {"alertname": "ModelRecipeFailed", "namespace": site.namespace, "recipe": "m"}
     site.eventually(lambda: any(labels.items() >= expected.items() for labels in alerts()))
+    query = {"query": scaled["triggers"][0]["metadata"]["query"]}
+    url = site.path("Pod", "prometheus:9090", "proxy/api/v1/query")
+    (series,) = site.eventually(lambda: site.http.get(url, params=query).json()["data"]["result"])
+    assert series["value"][1] == "7"

@@ -6,9 +6,8 @@ import re
 import pytest
 import yaml
 
-from cluster.tools import ROOT
 from e2e import crds
-from e2e.site import catalogue
+from e2e.site import catalogue, example
 from unit.support import modelrecipe, needs_shared_data, resource
 
 pytestmark = needs_shared_data
@@ -54,11 +53,10 @@ def test_rendered_workers(site, crd, options):
 
 
 def test_the_manuals_http_route(site):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/scaling-out.md").read_text(), re.S)
-    (route,) = (block for block in blocks if "kind: HTTPRoute" in block)
+    route = example("scaling-out", "HTTPRoute")
     with crds.installed(site, crds.published("httproutes")):
-        accepts(site, route)
-    (backend,) = yaml.safe_load(route)["spec"]["rules"][0]["backendRefs"]
+        accepts(site, yaml.safe_dump(route))
+    (backend,) = route["spec"]["rules"][0]["backendRefs"]
     objects = yaml.safe_load_all(rendered(catalogue("qwen3.6-35b-a3b").read_text()))
     (service,) = (obj for obj in objects if obj["kind"] == "Service")
     assert backend == {

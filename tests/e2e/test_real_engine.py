@@ -3,7 +3,9 @@
 import json
 import os
 import random
+import re
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -30,15 +32,15 @@ def call(method, path, **headers):
 routes = json.load(call("get", "/openapi.json", Authorization="Bearer sk-verysecret"))["paths"]
 print(json.dumps({f"{m} {path}": call(m, path).status for path in routes for m in routes[path]}))
 """
-# What the router's nginx makes of its question for tokens.
-TOKENS_OF_A_CHAT_WITH_TOOLS = """
+A_STREAMED_CHAT_WITH_TOOLS = """
 import json, urllib.request
 body = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "stream": True}
 body |= {"stream_options": {"include_usage": True}, "max_completion_tokens": 5}
 body["tools"] = [{"type": "function", "function": {"name": "f", "parameters": {}}}]
 headers = {"Authorization": "Bearer sk-verysecret", "Content-Type": "application/json"}
-call = urllib.request.Request("http://m-frontend:8000/tokenize", json.dumps(body).encode(), headers)
-print(len(json.load(urllib.request.urlopen(call))["tokens"]) > 5)
+url = "http://m-frontend:8000/v1/chat/completions"
+call = urllib.request.Request(url, json.dumps(body).encode(), headers)
+print(urllib.request.urlopen(call).read().split()[-1].decode())
 """
 
 
@@ -80,8 +82,13 @@ def test_no_route_works_without_the_api_key_and_no_log_holds_it(site, files):
     assert len(answers) > 50 and answers["post /v1/chat/completions"] == 401
     unguarded = {route for route, status in answers.items() if status != 401}
     assert unguarded <= {"get /health", "get /health_generate"}  # these return no text
-    assert site.run_pod(TOKENS_OF_A_CHAT_WITH_TOOLS) == "True"
+
+    site.edit(frontend={"router": "prefix"})
+    site.ready()
+    time.sleep(2)  # the Service's endpoints follow late
+    assert site.run_pod(A_STREAMED_CHAT_WITH_TOOLS) == "[DONE]"
     log = site.log(site.pod_names()[0])
+    assert re.search(r'POST /tokenize HTTP/1.1" 200', log)  # so the router could match its prefix
     assert "api_key='[masked]'" in log and "verysecret" not in log
 
 

@@ -44,7 +44,7 @@ def routed(site, **fields):
 
 def answerers(site, prompts):
     """Each is asked while those before still run, since idle workers tie."""
-    ask = "lambda n, text: time.sleep(n / 20) or chat(text, standin_seconds=1, tools=TOOLS)[1]['host']"
+    ask = "lambda n, t: time.sleep(n / 20) or chat(t, standin_seconds=1, tools=TOOLS)[1]['host']"
     return evaluate(site, f"list(ThreadPoolExecutor(16).map({ask}, range(99), {prompts}))")
 
 
@@ -68,7 +68,8 @@ def test_it_keeps_prefixes_together_and_none_of_its_traps_is_open(site, engine):
     admin += ["/v1/../flush_cache", "/v1/%2e%2e/workers", "/v1/completions/../../workers"]
     assert set(evaluate(site, f"[call(path, {body})[0] for path in {admin}]")) == {404}
     (pod,) = site.pods(pool="router")
-    direct = f"[call('/workers', host={pod['status']['podIP']!r}, port=p)[0] for p in (30000, 30001, 29000)]"
+    address = pod["status"]["podIP"]
+    direct = f"[call('/workers', host={address!r}, port=p)[0] for p in (30000, 30001, 29000)]"
     assert evaluate(site, direct) == ["refused"] * 3
 
     paths = ["/v1/completions", "/v1/embeddings", "/v1/responses", "/v1/messages"]

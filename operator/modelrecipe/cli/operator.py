@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import sys
 
 import uvloop
 from pythonjsonlogger.json import JsonFormatter
@@ -24,6 +25,7 @@ def run(
     # Passes make many short-lived objects and few cycles. The default scans far too often.
     gc.freeze()
     gc.set_threshold(20_000)
+    sys.setswitchinterval(0.0005)  # how long a heavy plan in its thread keeps the loop waiting
     try:
         was_asked_to_stop = uvloop.run(main.run(installation, lease_namespace, listen))
     except (ApiError, *ConnectionFailure) as failure:

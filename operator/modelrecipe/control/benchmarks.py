@@ -1,12 +1,15 @@
 """The pass over a benchmark."""
 
 import time
+from collections.abc import Awaitable
 from dataclasses import replace
 
 from modelrecipe.api.base import BENCHMARK_KIND, KIND, Json
-from modelrecipe.bench.reconcile import plan
+from modelrecipe.bench.reconcile import BenchmarkPlan, plan
 from modelrecipe.bench.scratch import lacks_room
 from modelrecipe.control.reconciler import Reconciler
+from modelrecipe.control.threads import aside
+from modelrecipe.plan.observed import Refusal
 
 
 class BenchmarkReconciler(Reconciler):
@@ -20,14 +23,11 @@ class BenchmarkReconciler(Reconciler):
             namespace = resource["metadata"]["namespace"]
             neighbours = await self._kube.items("Pod", namespace, fieldSelector=running, limit=500)
             scene = replace(scene, neighbours=neighbours)
-        planned = plan(scene, self._installation, time.time())
-        retry_in = await self._carry_out(
-            resource,
-            planned,
-            lambda refusal: plan(
-                replace(scene, own=replace(scene.own, refusal=refusal)),
-                self._installation,
-                time.time(),
-            ),
-        )
+
+        def planned_after(refusal: Refusal | None) -> Awaitable[BenchmarkPlan]:
+            seen = replace(scene, own=replace(scene.own, refusal=refusal))
+            return aside(plan, seen, self._installation, time.time())
+
+        planned = await planned_after(None)
+        retry_in = await self._carry_out(resource, planned, planned_after)
         return min(filter(None, (planned.wake, retry_in)), default=None)

@@ -28,6 +28,9 @@ _CHILDREN = (
     "ServiceAccount",
 )
 
+# The nodes' GPUs, and the StorageClasses by name.
+Cluster = tuple[Inventory, dict[str, Json]]
+
 
 def _groups(obj: Json) -> Iterator[Hashable]:
     for key in (names.RECIPE, names.CLAIM, names.BENCHMARK, names.BORROWS):
@@ -67,7 +70,7 @@ class Cache:
     def __init__(self, installation: Installation, enqueue: Callable[[str, Key], None]) -> None:
         self._installation, self._enqueue = installation, enqueue
         self._table = GpuTable(installation.gpus)
-        self._cluster: tuple[Inventory, dict[str, Json]] | None = None
+        self._cluster: Cluster | None = None
         self._has_groups = False
         self._claim_readers: dict[Key, set[tuple[str, Key]]] = defaultdict(set)
         self._claims_read: dict[tuple[str, Key], set[Key]] = defaultdict(set)
@@ -140,7 +143,7 @@ class Cache:
 
     def _claim_changed(self, claim: Json) -> None:
         self._child_changed(claim)
-        for reader in self._claim_readers.get(key_of(claim), ()):
+        for reader in list(self._claim_readers.get(key_of(claim), ())):
             self._enqueue(*reader)
 
     def _cluster_changed(self, _: Json) -> None:
@@ -155,12 +158,16 @@ class Cache:
             if not self._claim_readers[claim]:
                 del self._claim_readers[claim]
 
-    def observe(self, resource: Json) -> Observed:
-        key = namespace, own = key_of(resource)
+    def _survey(self) -> Cluster:
         if self._cluster is None:
             nodes, on_demand = self.stores["Node"].all(), self._installation.scale_from_zero
             classes = {name(found): found for found in self.stores["StorageClass"].all()}
             self._cluster = Inventory.of(self._table, nodes, on_demand), classes
+        return self._cluster
+
+    def observe(self, resource: Json, cluster: Cluster | None = None) -> Observed:
+        key = namespace, own = key_of(resource)
+        inventory, classes = cluster or self._survey()
 
         def claim(wanted: str) -> Json | None:
             self._claim_readers[namespace, wanted].add((resource["kind"], key))
@@ -175,8 +182,8 @@ class Cache:
         borrowing = filter(owner, self._recipes.group((namespace, names.BORROWS, own)))
         return Observed(
             resource=resource,
-            inventory=self._cluster[0],
-            classes=self._cluster[1],
+            inventory=inventory,
+            classes=classes,
             labelled={kind: self.stores[kind].group(group) for kind in (*_CHILDREN, _CLAIM, KIND)},
             claim=claim,
             revisions_on=revisions_on,
@@ -185,12 +192,12 @@ class Cache:
         )
 
     def scene(self, benchmark: Json) -> Scene:
-        namespace = benchmark["metadata"]["namespace"]
+        namespace, cluster = benchmark["metadata"]["namespace"], self._survey()
 
         @cache
         def recipe(wanted: str) -> Observed | None:
             found = self._recipes.get((namespace, wanted))
-            return self.observe(found) if found and not is_leaving(found) else None
+            return self.observe(found, cluster) if found and not is_leaving(found) else None
 
         rivals = self._benchmarks.group((namespace, benchmark["spec"]["recipe"]))
         return Scene(self.observe(benchmark), recipe, rivals, [])

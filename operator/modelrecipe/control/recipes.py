@@ -4,6 +4,8 @@ import asyncio
 import time
 from dataclasses import replace
 
+from pydantic_core import to_json
+
 from modelrecipe.api import names
 from modelrecipe.api.base import KIND, Json
 from modelrecipe.api.installation import Installation
@@ -13,10 +15,14 @@ from modelrecipe.control.kube import Kube
 from modelrecipe.control.lookups import Lookups
 from modelrecipe.control.reconciler import Reconciler
 from modelrecipe.control.store import Key
+from modelrecipe.control.threads import aside
 from modelrecipe.control.writer import Writer
 from modelrecipe.plan import evidence
 from modelrecipe.plan.observed import Observed, annotation, uid
 from modelrecipe.plan.reconcile import Plan, plan
+
+# A spec's bytes times its GPU types. Above this, a plan takes long enough to delay others.
+HEAVY_BYTES = 4096
 
 
 class RecipeReconciler(Reconciler):
@@ -30,26 +36,31 @@ class RecipeReconciler(Reconciler):
 
     async def _reconcile(self, resource: Json) -> float | None:
         observed = await self._with_logs(await self._with_events(self._cache.observe(resource)))
-        observed, planned, ask_in = self._plan(observed)
+        observed, planned, ask_in = await self._plan_with_facts(observed)
         retry_in = await self._carry_out(
-            resource,
-            planned,
-            lambda no: plan(replace(observed, refusal=no), self._installation, time.time()),
+            resource, planned, lambda refusal: self._plan(replace(observed, refusal=refusal))
         )
         return min(filter(None, (planned.wake, ask_in, retry_in)), default=None)
 
-    def _plan(self, observed: Observed) -> tuple[Observed, Plan, float | None]:
+    async def _plan(self, observed: Observed) -> Plan:
+        spec = observed.resource["spec"]
+        types = sum(len(target["gpus"]) for target in spec.get("targets", ()))
+        if len(to_json(spec)) * max(1, types) > HEAVY_BYTES:
+            return await aside(plan, observed, self._installation, time.time())
+        return plan(observed, self._installation, time.time())
+
+    async def _plan_with_facts(self, observed: Observed) -> tuple[Observed, Plan, float | None]:
         """A plan says what it lacks from the Hub. It is made again if more is known by then."""
         resource = observed.resource
         observed = replace(observed, answers=self._lookups.known(resource))
-        planned, ask_in = plan(observed, self._installation, time.time()), None
+        planned, ask_in = await self._plan(observed), None
         if planned.lookups:
             generation = resource["metadata"]["generation"]
             occasion = (uid(resource), generation, annotation(resource, names.RETRY))
             answers, ask_in = self._lookups.answers(resource, planned.lookups, occasion)
             if answers != {ref: a for ref in planned.lookups if (a := observed.answers.get(ref))}:
                 observed = replace(observed, answers=answers)
-                planned = plan(observed, self._installation, time.time())
+                planned = await self._plan(observed)
         return observed, planned, ask_in
 
     async def _with_logs(self, observed: Observed) -> Observed:

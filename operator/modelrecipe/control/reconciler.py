@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import ClassVar
 
@@ -19,9 +19,19 @@ from modelrecipe.control.kube import ApiError, Kube
 from modelrecipe.control.store import Key, key_of
 from modelrecipe.control.writer import Writer
 from modelrecipe.plan import evidence
-from modelrecipe.plan.draft import Write
-from modelrecipe.plan.observed import Observed, Refusal, annotation, is_leaving, label, name, uid
+from modelrecipe.plan.draft import Write, identity
+from modelrecipe.plan.observed import (
+    Observed,
+    Refusal,
+    annotation,
+    is_leaving,
+    label,
+    name,
+    owner,
+    uid,
+)
 from modelrecipe.plan.reconcile import Plan
+from modelrecipe.resolve.candidates import merged
 
 LONGEST_REFUSAL_RETRY = 60
 TRUST_SECONDS = 20
@@ -61,7 +71,7 @@ class Reconciler(ABC):
         self,
         resource: Json,
         planned: Plan | BenchmarkPlan,
-        after: Callable[[Refusal], Plan | BenchmarkPlan],
+        after: Callable[[Refusal], Awaitable[Plan | BenchmarkPlan]],
     ) -> float | None:
         """After a refused write, returns the seconds until the next try."""
         key, retry_in = key_of(resource), None
@@ -73,7 +83,7 @@ class Reconciler(ABC):
         if new and not is_trusted and not await self._still_exists(resource):
             return None
         if refusal := await self._write_all(planned.writes):
-            planned = after(refusal)
+            planned = await after(refusal)
             for event in (write for write in planned.writes if write.body["kind"] == "Event"):
                 await self._writer.write(event)
             self._refusals[key] = count = min(10, self._refusals.get(key, 0) + 1)
@@ -120,6 +130,10 @@ class Reconciler(ABC):
         """A lost reply, or a child of this name's previous owner: soon the cache will tell."""
         live = await self._kube.find(wanted["kind"], *key_of(wanted))
         if live is None:
+            return True
+        if owner(live) and owner(live) == owner(wanted):  # it may have lost the label that we watch
+            marks = {"labels": wanted["metadata"]["labels"]}
+            await self._writer.write(Write("patch", merged(identity(live), {"metadata": marks})))
             return True
         made_by_us = annotation(live, names.APPLIED) or annotation(live, names.GPU)
         owners = (names.RECIPE, names.BENCHMARK)

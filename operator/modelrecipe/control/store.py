@@ -34,7 +34,10 @@ class _Item:
 
 
 class Store:
-    """Objects of one kind. Our own writes go in at once, so a pass never acts on older state."""
+    """Objects of one kind. Our own writes go in at once, so a pass never acts on older state.
+
+    Only the event loop writes. A plan may read from another thread.
+    """
 
     def __init__(
         self,
@@ -66,14 +69,15 @@ class Store:
         return list(self._items)
 
     def all(self) -> list[Json]:
-        return [from_json(item.data) for item in self._items.values()]
+        return [from_json(item.data) for item in list(self._items.values())]
 
     def keys_in(self, name: Hashable) -> set[Key]:
         return self._index.get(name, set())
 
     def group(self, name: Hashable) -> list[Json]:
-        keys = self._index.get(name)
-        return [from_json(self._items[key].data) for key in sorted(keys)] if keys else []
+        if not (keys := self._index.get(name)):
+            return []
+        return [found for key in sorted(keys) if (found := self.get(key))]
 
     def put(self, obj: Json) -> None:
         key, metadata = key_of(obj), obj["metadata"]

@@ -117,10 +117,10 @@ class Changes:
         )
 
     def patch(self, live: Json, changes: Json) -> None:
-        self.writes.append(Write("patch", merged(_identity(live), changes)))
+        self.writes.append(Write("patch", merged(identity(live), changes)))
 
     def delete(self, live: Json) -> None:
-        write = Write("delete", _identity(live))
+        write = Write("delete", identity(live))
         if not is_leaving(live) and write not in self.writes:
             self.writes.append(write)
 
@@ -161,7 +161,7 @@ class Draft(Changes):
         return 0 if is_paused else self.recipe.spec.replicas
 
 
-def _identity(live: Json) -> Json:
+def identity(live: Json) -> Json:
     metadata = {key: live["metadata"][key] for key in ("name", "namespace", "uid")}
     return {"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata}
 

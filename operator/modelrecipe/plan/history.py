@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass
 
+from pydantic import ValidationError
+
 from modelrecipe.api import names
 from modelrecipe.api.base import Json, Stored
 from modelrecipe.plan.draft import Draft
@@ -46,7 +48,10 @@ class Entry:
 
 
 def record_of(stored: Json) -> Record:
-    return Record.model_validate_json(annotation(stored, names.RECORD) or "{}")
+    try:
+        return Record.model_validate_json(annotation(stored, names.RECORD) or "{}")
+    except ValidationError:  # somebody has edited it; the Job and the pods will tell again
+        return Record()
 
 
 def entries_of(observed: Observed) -> list[Entry]:

@@ -81,11 +81,11 @@ class Revision(Stored):
 def revision_key(recipe: Recipe, candidate: Candidate, claim: str | None) -> str:
     """Covers only what people wrote, so that new defaults of ours restart nothing."""
     spec = recipe.spec
-    written = candidate.worker.data()
-    written.pop("cache", None)
     port = spec.frontend.model_dump(include={"port"}, exclude_defaults=True)
     checks = spec.checks.model_dump(exclude_defaults=True)
     key = spec.api_key_secret.data() if spec.api_key_secret else None
     if recipe.scratch:
         checks["scratch"] = recipe.scratch.simulated_acceptance
-    return names.digest(candidate.gpu.name, claim, written, spec.served_names, key, checks, port)
+    return names.digest(
+        candidate.gpu.name, claim, candidate.digest, spec.served_names, key, checks, port
+    )

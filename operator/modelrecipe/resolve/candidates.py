@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+from modelrecipe.api import names
 from modelrecipe.api.base import Json
 from modelrecipe.api.findings import Finding, Path
 from modelrecipe.api.installation import Gpu, Installation
@@ -44,6 +46,11 @@ class Candidate:
     worker: Worker
     layers: tuple[tuple[Path, Json], ...]
     """What the recipe itself says, least specific first."""
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the settings that shape its pods."""
+        return names.digest({k: v for k, v in self.worker.data().items() if k != "cache"})
 
     def place(self, finding: Finding) -> Finding:
         """The finding with its path from the top of the resource, where the author wrote it."""
@@ -99,8 +106,8 @@ def candidates(
     top: tuple[Path, Json] = (("spec",), data)
     if not spec.targets:
         worker = _worker([data], installation)
-        names = [gpu.name for gpu in inventory.present] or [ANY_GPU.name]
-        for name in dict.fromkeys([*names, *also]):
+        present = [gpu.name for gpu in inventory.present] or [ANY_GPU.name]
+        for name in dict.fromkeys([*present, *also]):
             gpu = inventory.find(name)
             yield Candidate(name, gpu or unlisted(name), gpu is not None, None, worker, (top,))
         return

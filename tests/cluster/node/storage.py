@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from contextlib import suppress
 
-from modelrecipe.control.kube import KINDS, MERGE_PATCH, ApiError
+from modelrecipe.control.kube import KINDS, MERGE_PATCH, ApiError, ConnectionFailure
 
 _VOLUMES = "/api/v1/persistentvolumes"
 
@@ -20,15 +20,17 @@ class Provisioner:
             changed.clear()
             claims = self._stores["PersistentVolumeClaim"].all()
             for claim in claims:
-                with suppress(ApiError):
+                try:
                     await (
                         self._grow(claim) if claim["spec"].get("volumeName") else self._make(claim)
                     )
+                except (ApiError, *ConnectionFailure):
+                    asyncio.get_running_loop().call_later(1, changed.set)
             for uid in self._made.keys() - {claim["metadata"]["uid"] for claim in claims}:
                 path = self._made.pop(uid)
                 subprocess.run(["umount", path], capture_output=True)
                 shutil.rmtree(path, ignore_errors=True)
-                with suppress(ApiError):
+                with suppress(ApiError, *ConnectionFailure):
                     await self._kube.call("DELETE", f"{_VOLUMES}/{path.name}")
             await asyncio.sleep(0.05)
 
@@ -40,8 +42,8 @@ class Provisioner:
             return
         if chosen["volumeBindingMode"] == "WaitForFirstConsumer" and not node:
             return
-        path = self._made[metadata["uid"]] = self._folder / f"pvc-{metadata['uid']}"
-        path.mkdir(parents=True)
+        path = self._folder / f"pvc-{metadata['uid']}"
+        path.mkdir(parents=True, exist_ok=True)
         if options := chosen.get("mountOptions"):  # a real size or mode, such as size=1m
             subprocess.run(
                 ["mount", "-t", "tmpfs", "-o", ",".join(options), "none", path], check=True
@@ -59,6 +61,7 @@ class Provisioner:
                 "required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}
             }
         await self._kube.call("POST", _VOLUMES, {"metadata": {"name": path.name}, "spec": volume})
+        self._made[metadata["uid"]] = path
 
     async def _grow(self, claim):
         wanted, metadata = claim["spec"]["resources"]["requests"], claim["metadata"]

@@ -167,7 +167,9 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.endswith(("/render", "/tokenize")):  # the router asks for these
             tokens = list(json.dumps(request.get("messages") or request.get("prompt")).encode())
             if self.path == "/tokenize":
-                self.reply({"tokens": tokens, "count": len(tokens)})
+                self.reply(
+                    {"tokens": tokens, "count": len(tokens)}, 501 if request.get("stream") else 200
+                )
             else:
                 self.reply({"token_ids": tokens}, 200 if engine.name == "vllm" else 404)
             return
@@ -177,7 +179,8 @@ class Handler(BaseHTTPRequestHandler):
             self.reply({"running": len(engine.running)})
             os._exit(1)
         elif self.path == "/standin":
-            engine.is_healthy = request["healthy"]
+            engine.is_healthy = request.get("healthy", True)
+            engine.counts["num_requests_waiting"] = request.get("queued", 0)
             self.reply({})
         elif FAULT == "busy" and engine.counts["refused"] < 5:
             engine.counts["refused"] += 1

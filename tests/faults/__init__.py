@@ -1,0 +1,1 @@
+"""A seeded campaign of faults against the real control plane and the real operator."""
