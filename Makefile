@@ -31,7 +31,7 @@ lint: $(READY)
 unit: $(READY)  ## The tests that need no cluster
 	$(BIN)/pytest --numprocesses 2 tests/unit
 
-long: tools  ## The fault campaigns at full length
+long: tools  ## The campaigns at full length
 	$(BIN)/pytest --long -m campaign --timeout 0 -s
 
 bench: tools
@@ -39,6 +39,9 @@ bench: tools
 	$(RUN) -m bench.download
 	$(RUN) -m bench.time_to_ready
 	$(RUN) -m bench.takeover
+	$(RUN) -m bench.scale
+	$(RUN) -m bench.tuning
+	$(RUN) -m bench.routing
 
 tools: $(READY)
 	@$(BIN)/python -m compileall -q operator tests/standin

@@ -177,3 +177,20 @@ def test_f22_a_new_operator_restarts_nothing_and_pods_need_neither_it_nor_the_hu
     repo.status = 503
     site.delete("Pod", pods[0], gracePeriodSeconds=0)
     assert site.chat("2+2=") == "4" and site.pod_names() != pods
+
+
+def test_an_update_that_also_asks_for_more_replicas_than_fit_still_replaces(site):
+    site.apply(replicas=2)
+    site.ready(readyReplicas=2)
+    site.edit(replicas=4, env={"NEW": 1})
+    site.until("Serving", readyReplicas=2, updatedReplicas=4)
+
+
+def test_suspend_stops_workers_whose_revision_is_lost(site):
+    site.apply()
+    site.ready()
+    site.edit(model="test/absent")
+    site.until("RepositoryNotFound")
+    site.delete("ControllerRevision", site.names("ControllerRevision")[0])
+    site.edit(suspend=True)
+    site.eventually(lambda: not site.pods())

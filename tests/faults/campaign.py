@@ -89,7 +89,13 @@ class Campaign:
 
     async def _converge(self):
         deadline, waiting = time.monotonic() + CONVERGENCE_SECONDS, list(self.schedules.values())
+        patience = time.monotonic() + 45
         while time.monotonic() < deadline:
+            if time.monotonic() > patience:
+                # After the API server's restart, Kubernetes' own controllers can wait five minutes
+                # for an event that they missed.
+                self._cluster.processes["controllers"].restart()
+                patience = deadline
             writes = self._proxy.writes
             await asyncio.sleep(QUIET_SECONDS)
             is_final = not waiting
@@ -131,7 +137,7 @@ def violations(mirror, seeds):
             campaign = Campaign(cluster, kube, mirror, seeds)
             await campaign.run()
         found = {
-            name: (s.violations, s.steps) for name, s in campaign.schedules.items() if s.verdict()
+            name: (s.verdict(), s.steps) for name, s in campaign.schedules.items() if s.verdict()
         }
         log = campaign.operator.log.read_text()
         return found | (

@@ -241,5 +241,5 @@ class Schedule:
 
     def verdict(self):
         if self.namespace in self._puppets.without_weights and not self.lost_a_claim:
-            self.violations.append("a worker started without verified weights")
+            return [*self.violations, "a worker started without verified weights"]
         return self.violations

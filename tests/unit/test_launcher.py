@@ -206,3 +206,7 @@ def test_the_guard_closes_what_vllm_leaves_open(monkeypatch, method, path, heade
     }
     asyncio.run(Guard(record)(scope, None, record))
     assert seen == [scope] if admitted else seen[0]["status"] == 401
+
+
+def test_drafted_garbage_is_caught_in_a_model_that_only_chats(launch):
+    assert launch("chat-only:bad-drafts", **MTP)["reason"] == "WrongAnswer"

@@ -143,3 +143,12 @@ def test_adapter_slots():
 )
 def test_what_is_not_understood_is_unknown(config):
     assert shape_of(config) is None
+
+
+def test_sglangs_own_name_for_mtp_is_mtp():
+    spec = {
+        "engine": "sglang",
+        "facts": models.facts(models.QWEN),
+        "speculation": {"method": "EAGLE"},
+    }
+    assert settings(**spec).setup.drafting.method == "mtp"

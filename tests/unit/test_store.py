@@ -1,6 +1,9 @@
 """The watch cache under late replies and missed events, and the comparison of children."""
 
+import asyncio
+
 from modelrecipe.control.kube import KINDS
+from modelrecipe.control.queue import Queue
 from modelrecipe.control.store import Store
 from modelrecipe.plan.draft import covers
 
@@ -39,3 +42,24 @@ def test_covers_allows_for_the_api_servers_rewriting_and_nothing_more():
     assert not covers(live, {"memory": "2Gi"})
     assert not covers({"args": ["a", "b"]}, {"args": ["b", "a"]})
     assert not covers({"replicas": 1}, {"replicas": 0})
+
+
+def test_a_single_change_overtakes_a_thousand_timers():
+    async def order():
+        queue, seen = Queue(), []
+
+        async def reconcile(key):
+            seen.append(key)
+
+        for number in range(1000):
+            queue.add_unhurried(("ns", str(number)))
+        workers = [asyncio.create_task(queue.work(reconcile)) for _ in range(16)]
+        queue.add(("ns", "edited"))
+        while len(queue):
+            await asyncio.sleep(0)
+        for worker in workers:
+            worker.cancel()
+        return seen
+
+    seen = asyncio.run(order())
+    assert seen.index(("ns", "edited")) < 3 and len(set(seen)) == 1001

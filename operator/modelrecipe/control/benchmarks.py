@@ -4,20 +4,19 @@ import time
 from collections.abc import Awaitable
 from dataclasses import replace
 
-from modelrecipe.api.base import BENCHMARK_KIND, KIND, Json
+from modelrecipe.api.base import BENCHMARK_KIND, KIND
 from modelrecipe.bench.reconcile import BenchmarkPlan, plan
 from modelrecipe.bench.scratch import lacks_room
-from modelrecipe.control.reconciler import Reconciler
+from modelrecipe.control.reconciler import Reconciler, soonest
 from modelrecipe.control.threads import aside
-from modelrecipe.plan.observed import Refusal
+from modelrecipe.plan.observed import Observed, Refusal
 
 
 class BenchmarkReconciler(Reconciler):
     kind = BENCHMARK_KIND
 
-    async def _reconcile(self, resource: Json) -> float | None:
-        scene = self._cache.scene(resource)
-        scene = replace(scene, own=await self._with_events(scene.own))
+    async def _reconcile(self, observed: Observed) -> float | None:
+        resource, scene = observed.resource, self._cache.scene(observed)
         if any(map(lacks_room, scene.own.children(KIND))):
             running = "status.phase!=Succeeded,status.phase!=Failed"
             namespace = resource["metadata"]["namespace"]
@@ -30,4 +29,4 @@ class BenchmarkReconciler(Reconciler):
 
         planned = await planned_after(None)
         retry_in = await self._carry_out(resource, planned, planned_after)
-        return min(filter(None, (planned.wake, retry_in)), default=None)
+        return soonest(planned.wake, retry_in)

@@ -1,7 +1,7 @@
 """Everything that the operator watches, and which resources each change concerns."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cache, partial
 
 from modelrecipe.api import names
@@ -9,6 +9,7 @@ from modelrecipe.api.base import BENCHMARK_KIND, GROUP_KIND, KIND, Json
 from modelrecipe.api.installation import Installation
 from modelrecipe.bench.scene import Scene
 from modelrecipe.control.kube import KINDS, Kube
+from modelrecipe.control.queue import Queue
 from modelrecipe.control.store import Key, Store, Watch, key_of
 from modelrecipe.hardware.table import GpuTable, Inventory
 from modelrecipe.plan.observed import Observed, is_leaving, label, name, owner
@@ -67,8 +68,8 @@ _TRIM = {"Job": _trim_job, "Pod": _trim_pod}
 
 
 class Cache:
-    def __init__(self, installation: Installation, enqueue: Callable[[str, Key], None]) -> None:
-        self._installation, self._enqueue = installation, enqueue
+    def __init__(self, installation: Installation, queues: Mapping[str, Queue]) -> None:
+        self._installation, self._queues = installation, queues
         self._table = GpuTable(installation.gpus)
         self._cluster: Cluster | None = None
         self._has_groups = False
@@ -108,6 +109,9 @@ class Cache:
             if kind not in (KIND, BENCHMARK_KIND)
             for namespace in (namespaces if store.kind.namespaced else [None])
         ]
+
+    def _enqueue(self, kind: str, key: Key) -> None:
+        self._queues[kind].add(key)
 
     def _served(self, kind: str, is_served: bool) -> None:
         if kind == GROUP_KIND and is_served != self._has_groups:
@@ -149,8 +153,9 @@ class Cache:
     def _cluster_changed(self, _: Json) -> None:
         if self._cluster is not None:
             self._cluster = None
-            for key in self._recipes.keys():  # noqa: SIM118
-                self._wake(key, None)
+            for kind, queue in self._queues.items():
+                for key in self.stores[kind].keys():  # noqa: SIM118
+                    queue.add_unhurried(key)
 
     def forget(self, kind: str, key: Key) -> None:
         for claim in self._claims_read.pop((kind, key), ()):
@@ -165,6 +170,10 @@ class Cache:
             self._cluster = Inventory.of(self._table, nodes, on_demand), classes
         return self._cluster
 
+    def labelled(self, kind: str, key: Key) -> dict[str, list[Json]]:
+        group = (key[0], names.RECIPE if kind == KIND else names.BENCHMARK, key[1])
+        return {child: self.stores[child].group(group) for child in (*_CHILDREN, _CLAIM, KIND)}
+
     def observe(self, resource: Json, cluster: Cluster | None = None) -> Observed:
         key = namespace, own = key_of(resource)
         inventory, classes = cluster or self._survey()
@@ -178,20 +187,20 @@ class Cache:
             group = (namespace, names.CLAIM, names.slug(wanted))
             return self.stores["ControllerRevision"].group(group)
 
-        group = (namespace, names.RECIPE if resource["kind"] == KIND else names.BENCHMARK, own)
         borrowing = filter(owner, self._recipes.group((namespace, names.BORROWS, own)))
         return Observed(
             resource=resource,
             inventory=inventory,
             classes=classes,
-            labelled={kind: self.stores[kind].group(group) for kind in (*_CHILDREN, _CLAIM, KIND)},
+            labelled=self.labelled(resource["kind"], key),
             claim=claim,
             revisions_on=revisions_on,
             has_groups=self._has_groups,
             borrower=next((label(scratch, names.BENCHMARK) for scratch in borrowing), None),
         )
 
-    def scene(self, benchmark: Json) -> Scene:
+    def scene(self, own: Observed) -> Scene:
+        benchmark = own.resource
         namespace, cluster = benchmark["metadata"]["namespace"], self._survey()
 
         @cache
@@ -200,4 +209,4 @@ class Cache:
             return self.observe(found, cluster) if found and not is_leaving(found) else None
 
         rivals = self._benchmarks.group((namespace, benchmark["spec"]["recipe"]))
-        return Scene(self.observe(benchmark), recipe, rivals, [])
+        return Scene(own, recipe, rivals, [])

@@ -33,7 +33,7 @@ class Operator:
     def __init__(self, kube: Kube, installation: Installation, lease_namespace: str | None) -> None:
         self._kube, self._installation = kube, installation
         self._queues = {KIND: Queue(), BENCHMARK_KIND: Queue()}
-        self._cache = Cache(installation, lambda kind, key: self._queues[kind].add(key))
+        self._cache = Cache(installation, self._queues)
         self._resources = [self._cache.stores[kind] for kind in self._queues]
         self._watches: list[Watch] = []
         self._lease = Lease(kube, lease_namespace) if lease_namespace else None

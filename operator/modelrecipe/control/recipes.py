@@ -7,13 +7,13 @@ from dataclasses import replace
 from pydantic_core import to_json
 
 from modelrecipe.api import names
-from modelrecipe.api.base import KIND, Json
+from modelrecipe.api.base import KIND
 from modelrecipe.api.installation import Installation
 from modelrecipe.control import metrics
 from modelrecipe.control.cache import Cache
 from modelrecipe.control.kube import Kube
 from modelrecipe.control.lookups import Lookups
-from modelrecipe.control.reconciler import Reconciler
+from modelrecipe.control.reconciler import Reconciler, soonest
 from modelrecipe.control.store import Key
 from modelrecipe.control.threads import aside
 from modelrecipe.control.writer import Writer
@@ -34,13 +34,14 @@ class RecipeReconciler(Reconciler):
         super().__init__(kube, cache, writer, installation)
         self._lookups = lookups
 
-    async def _reconcile(self, resource: Json) -> float | None:
-        observed = await self._with_logs(await self._with_events(self._cache.observe(resource)))
-        observed, planned, ask_in = await self._plan_with_facts(observed)
+    async def _reconcile(self, observed: Observed) -> float | None:
+        observed, planned, ask_in = await self._plan_with_facts(await self._with_logs(observed))
         retry_in = await self._carry_out(
-            resource, planned, lambda refusal: self._plan(replace(observed, refusal=refusal))
+            observed.resource,
+            planned,
+            lambda refusal: self._plan(replace(observed, refusal=refusal)),
         )
-        return min(filter(None, (planned.wake, ask_in, retry_in)), default=None)
+        return soonest(planned.wake, ask_in, retry_in)
 
     async def _plan(self, observed: Observed) -> Plan:
         spec = observed.resource["spec"]

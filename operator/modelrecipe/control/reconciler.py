@@ -16,6 +16,7 @@ from modelrecipe.control import metrics
 from modelrecipe.control.cache import Cache
 from modelrecipe.control.events import Events
 from modelrecipe.control.kube import ApiError, Kube
+from modelrecipe.control.leftovers import Leftovers
 from modelrecipe.control.store import Key, key_of
 from modelrecipe.control.writer import Writer
 from modelrecipe.plan import evidence
@@ -35,8 +36,13 @@ from modelrecipe.resolve.candidates import merged
 
 LONGEST_REFUSAL_RETRY = 60
 TRUST_SECONDS = 20
+_OWNERS = (names.RECIPE, names.BENCHMARK)
 
 log = logging.getLogger(__name__)
+
+
+def soonest(*delays: float | None) -> float | None:
+    return min((delay for delay in delays if delay is not None), default=None)
 
 
 class Reconciler(ABC):
@@ -48,23 +54,38 @@ class Reconciler(ABC):
         self._kube, self._cache, self._writer = kube, cache, writer
         self._installation, self._store = installation, cache.stores[self.kind]
         self._events = Events(kube)
+        self._leftovers = Leftovers(self.kind, kube, writer)
+        self._doubts: dict[Key, Json] = {}
         self._confirmed: dict[Key, float] = {}
         self._phases: dict[Key, str] = {}
         self._refusals: dict[Key, int] = {}
 
     async def __call__(self, key: Key) -> float | None:
+        await self._settle_doubts(key)
         resource = self._store.get(key)
         if resource is None or is_leaving(resource):
             self._cache.forget(self.kind, key)
             self._refusals.pop(key, None)
             self._confirmed.pop(key, None)
             self._note_phase(key, None)
-            return None
+            return await self._leftovers.collect(
+                key, resource, self._cache.labelled(self.kind, key)
+            )
+        observed = self._cache.observe(resource)
+        sweep_in = await self._leftovers.collect(key, resource, observed.labelled)
         with metrics.PASSES.time(), metrics.ERRORS.count_exceptions():
-            return await self._reconcile(resource)
+            return soonest(await self._reconcile(await self._with_events(observed)), sweep_in)
+
+    async def _settle_doubts(self, key: Key) -> None:
+        """A write that got no clear answer may have happened, and the watch may be behind."""
+        if doubtful := self._doubts.get(key):
+            live = await self._kube.find(doubtful["kind"], *key_of(doubtful))
+            if live and not live["metadata"].get("labels", {}).keys().isdisjoint(_OWNERS):
+                self._cache.stores[live["kind"]].put(live)
+            del self._doubts[key]
 
     @abstractmethod
-    async def _reconcile(self, resource: Json) -> float | None:
+    async def _reconcile(self, observed: Observed) -> float | None:
         """Returns the seconds after which it wants to run again."""
 
     async def _carry_out(
@@ -82,7 +103,7 @@ class Reconciler(ABC):
         )
         if new and not is_trusted and not await self._still_exists(resource):
             return None
-        if refusal := await self._write_all(planned.writes):
+        if refusal := await self._write_all(key, planned.writes):
             planned = await after(refusal)
             for event in (write for write in planned.writes if write.body["kind"] == "Event"):
                 await self._writer.write(event)
@@ -111,11 +132,16 @@ class Reconciler(ABC):
             self._confirmed[key_of(live)] = time.monotonic() + TRUST_SECONDS
         return live is not None and not is_leaving(live) and uid(live) == uid(resource)
 
-    async def _write_all(self, writes: list[Write]) -> Refusal | None:
+    async def _write_all(self, key: Key, writes: list[Write]) -> Refusal | None:
         for write in writes:
             try:
+                if write.body["kind"] != "Event":
+                    self._doubts[key] = write.body
                 await self._writer.write(write)
+                self._doubts.pop(key, None)
             except ApiError as failure:
+                if failure.status < 500:
+                    self._doubts.pop(key, None)
                 is_taken = failure.status == 409 and write.verb == "create"
                 if is_taken and await self._is_ours(write.body):
                     raise
@@ -136,8 +162,7 @@ class Reconciler(ABC):
             await self._writer.write(Write("patch", merged(identity(live), {"metadata": marks})))
             return True
         made_by_us = annotation(live, names.APPLIED) or annotation(live, names.GPU)
-        owners = (names.RECIPE, names.BENCHMARK)
-        return bool(made_by_us) and all(label(live, key) == label(wanted, key) for key in owners)
+        return bool(made_by_us) and all(label(live, key) == label(wanted, key) for key in _OWNERS)
 
     def _note_phase(self, key: Key, phase: str | None) -> None:
         before = self._phases.pop(key, None)

@@ -73,7 +73,8 @@ class Writer:
 
     async def _patch(self, body: Json) -> Json:
         kind, path = body["kind"], KINDS[body["kind"]].path(*key_of(body))
-        options = {"content_type": MERGE_PATCH, "fieldManager": FIELD_MANAGER}
+        # Under another name, or its fields would be taken for those of the first create.
+        options = {"content_type": MERGE_PATCH, "fieldManager": f"{FIELD_MANAGER}-patch"}
         return await self._call(kind, "PATCH", path, body, **options)
 
     async def _delete(self, body: Json) -> None:

@@ -13,7 +13,7 @@ from modelrecipe.hub import layout
 from modelrecipe.plan import claims, pods, room
 from modelrecipe.plan.draft import Draft, Obstacle
 from modelrecipe.plan.history import Entry, History
-from modelrecipe.plan.observed import condition, created, label, name, uid
+from modelrecipe.plan.observed import condition, created, label, moment, name, owner, uid
 from modelrecipe.plan.verdicts import PATIENCE, lacks_weights
 from modelrecipe.plan.workers import Workers
 from modelrecipe.pods.order import Order, Outcome, Progress
@@ -190,7 +190,7 @@ class Preparer:
             draft.observed.inventory.is_all_tainted,
         )
         wanted["metadata"]["labels"] |= {names.WEIGHTS: weights}
-        job = _run(draft, wanted)
+        job = None if self._must_wait(name(wanted), claim_uid) else _run(draft, wanted)
         size = f" ({readable(revision.size)})" if revision.size else ""
         downloading = Obstacle(
             Reason.DOWNLOADING, f"Downloading {revision.model}{size}.", "Downloading"
@@ -214,6 +214,27 @@ class Preparer:
                 percent = 100 * progress.done // progress.total // PROGRESS_STEP * PROGRESS_STEP
                 return replace(downloading, message=f"{downloading.message[:-1]}: {percent}%.")
         return _job_trouble(draft, job, downloading) or downloading
+
+    def _must_wait(self, wanted: str, claim_uid: str) -> bool:
+        """A superseded download could prune the new weights, by its older list of what to keep."""
+        draft = self._draft
+        if draft.observed.child("Job", wanted):
+            return False
+        needed = {jobs.weights_id(entry.revision, claim_uid) for entry in self._kept()}
+        own = [job for job in draft.observed.children("Job") if label(job, names.WEIGHTS)]
+        if any(label(j, names.WEIGHTS) not in needed and not _has_succeeded(draft, j) for j in own):
+            return True
+        strays = [
+            pod
+            for pod in draft.observed.pods(names.DOWNLOAD_POOL)
+            if owner(pod) not in map(uid, own)
+            and pod["status"].get("phase") in ("Pending", "Running")
+        ]
+        for pod in strays:
+            draft.delete(pod)
+        # A pod on a lost node stays for ever, but its deletionTimestamp is a deadline.
+        deadlines = (pod["metadata"].get("deletionTimestamp") for pod in strays)
+        return any(not (at and draft.has_passed(moment(at))) for at in deadlines)
 
     def _keep(self, entry: Entry, cache: Cache) -> list[str] | None:
         """What the Job must not prune. Nothing is ever pruned from a shared claim."""

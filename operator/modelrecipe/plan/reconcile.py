@@ -213,6 +213,8 @@ class Pass:
             rollout.deploy(
                 draft, self.workers, outlook.running, has_weights=has_weights, is_full=self.is_full
             )
+        elif (workload := self.workers.workload) and workload["spec"]["replicas"] > draft.replicas:
+            draft.patch(workload, {"spec": {"replicas": draft.replicas}})  # its revision is lost
         if outlook.running or self.workers.workload:
             outlook.unrouted = frontend.serve(draft, outlook.running)
 

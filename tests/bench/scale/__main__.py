@@ -132,7 +132,7 @@ async def settled(stage, operator, recipes, repo):
     )
 
 
-async def restarted(stage, operator, repo, when):
+async def restarted(stage, operator, repo):
     operator.kill()
     requests, start = repo.requests, time.perf_counter()
     await started(stage, operator, "Watching recipes")
@@ -141,7 +141,7 @@ async def restarted(stage, operator, repo, when):
         f"{metric(operator, 'api_writes_total'):g} writes, {repo.requests - requests} Hub requests"
     )
     took = f"{cpu_seconds(operator):.1f} CPU seconds in {time.perf_counter() - start:.0f} s"
-    print(f"  restarted {when}: {figures}, {mebibytes(operator):.0f} MiB, {took}")
+    print(f"  restarted: {figures}, {mebibytes(operator):.0f} MiB, {took}")
 
 
 async def crowd(stage):
@@ -164,11 +164,12 @@ async def compare(count, mirror, made, is_last):
         print(f"  {rival:5.1f} s  textbook kopf ({rival_memory:.0f} MiB): {rival / own:.2f}x ours")
         print(f"  {own:5.1f} s  ours: {own / floor:.2f}x the bare client")
         await settled(stage, operator, recipes, repo)
-        await restarted(stage, operator, repo, "over them")
+        await restarted(stage, operator, repo)
         if is_last:
+            await reactions.measure(stage, mirror, recipes)
+            before = mebibytes(operator)
             await crowd(stage)
-            await restarted(stage, operator, repo, f"beside {FOREIGN_PODS} other pods")
-        await reactions.measure(stage, mirror, recipes)
+            print(f"  {FOREIGN_PODS} other pods: {before:.0f} to {mebibytes(operator):.0f} MiB")
 
 
 async def main(counts):

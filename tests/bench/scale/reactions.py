@@ -3,8 +3,9 @@
 import asyncio
 import statistics
 import time
+from functools import partial
 
-from bench.scale.stage import MODEL, in_parallel
+from bench.scale.stage import MODEL
 from modelrecipe.api.base import KIND
 from standin import models
 
@@ -51,29 +52,26 @@ async def nuisances(stage, mirror):
         await asyncio.sleep(1)
 
 
+def is_ready(name, seen):
+    return seen[name]["status"].get("phase") == "Ready"
+
+
 async def measure(stage, mirror, recipes):
     stage.spawn(stage.follow(KIND))
-    stage.finishes_jobs, new = False, [f"new-{n}" for n in range(SAMPLES)]
-    await in_parallel(map(stage.recipe, new))
-    await stage.until("Job", lambda _: set(new) <= stage.seen["download"].keys())
-    await asyncio.sleep(3)
-    jobs = stage.seen["download"]
-    show(
-        "a finished Job",
-        [
-            await timed(stage, stage.finish(jobs[n]), "Deployment", lambda seen, n=n: n in seen)
-            for n in new
-        ],
-    )
-    await in_parallel(map(stage.pod, new))
-    await asyncio.sleep(3)
-
-    def is_ready(name):
-        return lambda seen: seen[name]["status"]["phase"] == "Ready"
-
-    show("a ready pod", [await timed(stage, stage.ready(n), KIND, is_ready(n)) for n in new])
+    stage.finishes_jobs, jobs = False, stage.seen["download"]
+    finished, readied = [], []
+    for name in (f"new-{n}" for n in range(SAMPLES)):
+        await stage.recipe(name)
+        await stage.until("Job", lambda _, name=name: name in jobs)
+        change = stage.finish(jobs[name])
+        finished.append(await timed(stage, change, "Deployment", lambda seen, n=name: n in seen))
+        await stage.pod(name)
+        readied.append(await timed(stage, stage.ready(name), KIND, partial(is_ready, name)))
+    show("a finished Job", finished)
+    show("a ready pod", readied)
     show("an edit", await edits(stage, recipes, 2))
     stage.finishes_jobs = True
-    stage.spawn(nuisances(stage, mirror))
+    pester = asyncio.create_task(nuisances(stage, mirror))
     await asyncio.sleep(3)
     show("an edit beside a slow Hub, a huge and a broken recipe", await edits(stage, recipes, 1000))
+    pester.cancel()

@@ -72,6 +72,8 @@ class Engine:
         known = next((text for cue, text in CONTINUATIONS.items() if cue in prompt), None)
         if not self.is_sane or (FAULT == "chat-only" and not is_chat):
             return GARBAGE
+        if FAULT == "chat-only" and DETAIL == "bad-drafts" and prompt.startswith("Repeat"):
+            return "!" * 24
         if FAULT == "bad-drafts" and prompt.count(prompt[:9]) > 1:
             return GARBAGE
         if FAULT == "first-token" and known:
