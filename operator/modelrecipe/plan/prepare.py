@@ -224,11 +224,11 @@ class Preparer:
         own = [job for job in draft.observed.children("Job") if label(job, names.WEIGHTS)]
         if any(label(j, names.WEIGHTS) not in needed and not _has_succeeded(draft, j) for j in own):
             return True
+        present = {uid(job) for job in own}
         strays = [
             pod
             for pod in draft.observed.pods(names.DOWNLOAD_POOL)
-            if owner(pod) not in map(uid, own)
-            and pod["status"].get("phase") in ("Pending", "Running")
+            if owner(pod) not in present and pod["status"].get("phase") in ("Pending", "Running")
         ]
         for pod in strays:
             draft.delete(pod)
