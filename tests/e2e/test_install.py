@@ -25,7 +25,7 @@ def test_helm_installs_upgrades_and_uninstalls_and_models_keep_serving(
     pods, first = site.pod_names(), operator.pods()
 
     newer = shutil.copytree(CHART, tmp_path / "chart")
-    (crd,) = (newer / "files/crds").iterdir()
+    (crd,) = (newer / "files/crds").glob("*modelrecipes*")
     crd.write_text(crd.read_text().replace("Worker pods.", "Reworded."))
     changes = ("--reuse-values", "--set", "image.tag=next", "--wait")
     operator.helm("upgrade", "modelrecipe", newer, *changes)
@@ -99,7 +99,7 @@ def test_with_listed_namespaces_the_operator_has_no_rights_in_others(site, reins
     site.ready()
     account, elsewhere = f"system:serviceaccount:{NAMESPACE}:modelrecipe", Api(site.kubeconfig)
     assert can(site, account, "get", "secrets") and not can(elsewhere, account, "get", "secrets")
-    for verb, resource in [("list", "secrets"), ("create", "pods"), ("patch", "modelrecipes")]:
+    for verb, resource in [("list", "secrets"), ("create", "pods"), ("patch", "recipebenchmarks")]:
         assert not can(site, account, verb, resource)
 
 
@@ -126,7 +126,6 @@ def test_prometheus_evaluates_the_alerts_and_the_manuals_keda_query(site, local_
         "job_name": "engines",
         "static_configs": [{"targets": ["qwen36-frontend:8000"], "labels": labels}],
     }
-    engines["fallback_scrape_protocol"] = "PrometheusText0.0.4"
     site.apply(args={"no-such-flag": 1})
     site.until("UnknownFlag")
     (operator,) = site.operator.api.list("Pod")

@@ -2,13 +2,17 @@
 
 import asyncio
 
+from modelrecipe.api.base import KIND
 from modelrecipe.api.installation import Installation
 from modelrecipe.control import main
-from modelrecipe.control.kube import ApiError
+from modelrecipe.control.kube import ApiError, Kube
 from modelrecipe.control.queue import Queue
 
 
-class Refusing:
+class Refusing(Kube):
+    def __init__(self):
+        pass
+
     async def call(self, *_, **__):
         raise ApiError(403, "forbidden")
 
@@ -31,9 +35,10 @@ def test_f29_a_hung_worker_fails_liveness(monkeypatch):
 
     async def scenario():
         operator = main.Operator(None, Installation(), None)
-        working = asyncio.create_task(operator._queue.work(lambda _: asyncio.Event().wait()))
+        queue = operator._queues[KIND]
+        working = asyncio.create_task(queue.work(lambda _: asyncio.Event().wait()))
         assert operator.is_alive()
-        operator._queue.add(("n", "m"))
+        queue.add(("n", "m"))
         await asyncio.sleep(0.01)
         assert not operator.is_alive()
         working.cancel()

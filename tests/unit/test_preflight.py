@@ -3,7 +3,7 @@
 # ruff: noqa: E501 (one case a line)
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from modelrecipe.api.findings import field_name
@@ -61,7 +61,7 @@ ERRORS = [
     (SGLANG | {"speculation": {"method": "EAGLE"}}, "NoMtpTensors", "speculation.method", "no MTP tensors"),
     ({"speculation": {"method": "eagle3"}}, "DraftModel", "speculation.model", "needs a draft"),
     ({"speculation": {"method": "draft", "model": "org/draft"}, "others": {"org/draft": facts(QWEN, 1e9)}}, "DraftModel", "speculation.model", "vocabulary"),
-    (DRAFT | {"engineVersion": "0.23.0", "speculation": {"method": "dspark", "model": "org/draft"}}, "UnsupportedByEngine", "speculation.method", "0.27.1"),
+    (DRAFT | {"engineVersion": "0.23.0", "speculation": {"method": "dspark", "model": "org/draft"}}, "UnsupportedByEngine", "speculation.method", "0.26.0"),
     (SGLANG | MTP | ADAPTER, "UnsupportedByEngine", "speculation.method", "0.5.19"),
     (SGLANG | MTP | {"args": {"attention-backend": "trtllm_mha", "speculative-eagle-topk": 4}}, "UnsupportedByEngine", "speculation.method", "top-k"),
     (SGLANG | {"servedNames": ["a:b"]}, "UnsupportedByEngine", "servedNames", "colon"),
@@ -177,6 +177,10 @@ FLAGS += [
         st.sampled_from([*LLAMA, "rope_scaling", "layer_types", "text_config"]), ANY, max_size=3
     ),
 )
+@example(engine="vllm", gpu="L4", args={}, config={"num_hidden_layers": ""})
+@example(engine="vllm", gpu="L4", args={}, config={"num_hidden_layers": [0], "head_dim": 1e999})
+@example(engine="sglang", gpu="L4", args={}, config={"num_hidden_layers": 10**400})
+@example(engine="sglang", gpu="L4", args={}, config={"rope_scaling": 2})
 def test_no_flag_and_no_config_crashes_the_preflight(engine, gpu, args, config):
     resolved = settings(
         gpu, facts(LLAMA | config), engine=engine, args=args, serving={"contextLength": 10**6}

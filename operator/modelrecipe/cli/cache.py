@@ -16,7 +16,7 @@ from modelrecipe.hub import layout
 from modelrecipe.plan import pods
 from modelrecipe.plan.claims import is_shareable
 from modelrecipe.plan.observed import label, name, uid
-from modelrecipe.plan.prepare import directories
+from modelrecipe.plan.weights import directories
 from modelrecipe.pods.order import Holding, Order
 from modelrecipe.render import jobs
 from modelrecipe.render.revision import Revision

@@ -21,7 +21,7 @@ from modelrecipe.engines import ENGINES
 from modelrecipe.engines.figures import Figures, figures
 from modelrecipe.plan import pods
 from modelrecipe.plan.observed import condition, name
-from modelrecipe.plan.prepare import latest_progress
+from modelrecipe.plan.weights import latest_progress
 
 SAMPLE_SECONDS = 1
 

@@ -219,13 +219,13 @@ class VLLM(Engine):
     def _drafting_refusals(self, setup: Setup, drafting: Drafting) -> Iterator[Finding]:
         release, where = setup.release, ("speculation", "method")
         listed = release.options["--spec-method"].choices
-        if drafting.method == "dspark" and release.before(0, 27, 1):
+        if drafting.method == "dspark" and release.before(0, 26, 0):
             yield error_if(
                 release.catalogued,
                 Reason.UNSUPPORTED_BY_ENGINE,
                 where,
                 f"{release} has no DSpark",
-                "Set engineVersion to 0.27.1 or later",
+                "Set engineVersion to 0.26.0 or later",
             )
         elif drafting.method not in (*METHODS, *_OWN_METHODS, *listed):
             yield error_if(

@@ -12,6 +12,8 @@ _LAYER_KINDS = {
     **dict.fromkeys(("linear_attention", "mamba", "M"), "recurrent"),
     **dict.fromkeys(("moe", "mlp", "E", "-"), "stateless"),
 }
+_KIND_KEYS = ("layer_types", "hybrid_override_pattern", "layers_block_type")
+_STATE_TYPE_KEYS = ("mamba_ssm_dtype", "mamba_ssm_cache_dtype")
 # Keys of architectures whose caches this arithmetic does not cover.
 _UNCOVERED = (
     "index_topk",
@@ -25,6 +27,7 @@ _UNCOVERED = (
     "sliding_window_pattern",
     "is_encoder_decoder",
 )
+_LARGEST_SIZE = 2**32
 
 
 def text_config(config: Json) -> Json:
@@ -32,10 +35,15 @@ def text_config(config: Json) -> Json:
     return inner if isinstance(inner, dict) else config
 
 
+def _sizes(config: Json) -> Json:
+    """Anyone can publish a config, so only its whole numbers go into arithmetic."""
+    values = text_config(config).items()
+    return {key: n for key, n in values if isinstance(n, int) and 0 <= n <= _LARGEST_SIZE}
+
+
 def setting(config: Json, key: str) -> int | None:
     """A whole number from the language model's part of a config."""
-    value = text_config(config).get(key)
-    return value if isinstance(value, int) and value > 0 else None
+    return _sizes(config).get(key) or None
 
 
 def mtp_layers(config: Json) -> int:
@@ -61,9 +69,10 @@ class Shape:
 
 def shape_of(config: Json, *, tensor_parallel: int = 1, kv_bytes: float = 2) -> Shape | None:
     """None where the architecture is not understood."""
-    text = text_config(config)
-    if any(text.get(key) for key in _UNCOVERED):
+    whole = text_config(config)
+    if any(whole.get(key) for key in _UNCOVERED):
         return None
+    text = _sizes(config) | {key: whole.get(key) for key in (*_KIND_KEYS, *_STATE_TYPE_KEYS)}
     try:
         return _shape(text, mtp_layers(config), tensor_parallel, kv_bytes)
     except (KeyError, TypeError, ZeroDivisionError):
@@ -72,11 +81,7 @@ def shape_of(config: Json, *, tensor_parallel: int = 1, kv_bytes: float = 2) -> 
 
 def _shape(text: Json, mtp: int, parallel: int, kv_bytes: float) -> Shape:
     window = text.get("sliding_window") if text.get("use_sliding_window", True) else None
-    kinds = (
-        text.get("layer_types")
-        or text.get("hybrid_override_pattern")
-        or text.get("layers_block_type")
-    )
+    kinds = next(filter(None, map(text.get, _KIND_KEYS)), None)
     layers = Counter(_LAYER_KINDS[kind] for kind in kinds or ())
     if not kinds:
         count = text["num_hidden_layers"]
@@ -118,13 +123,13 @@ def _state(text: Json) -> int:
         values = text["mamba_num_heads"] * text["mamba_head_dim"]
         ssm = values * text["ssm_state_size"]
         conv = (values + 2 * text["n_groups"] * text["ssm_state_size"]) * (text["conv_kernel"] - 1)
-    wide = "float32" in (text.get("mamba_ssm_dtype"), text.get("mamba_ssm_cache_dtype"))
+    wide = "float32" in map(text.get, _STATE_TYPE_KEYS)
     return int(ssm * (4 if wide else 2) + conv * 2)
 
 
 def adapter_slot(config: Json, rank: int, modules: Iterable[str]) -> int | None:
     """Bytes of one LoRA slot, which engines allocate at the largest rank."""
-    text = text_config(config)
+    text = _sizes(config)
     try:
         hidden, size = text["hidden_size"], _head_size(text)
         query = hidden + text["num_attention_heads"] * size

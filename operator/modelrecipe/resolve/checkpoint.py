@@ -34,9 +34,10 @@ def context_findings(
     changed = override in variables or values.keys() & {"hf_overrides", "json_model_override_args"}
     if context and limit and context > limit and not changed:
         text = text_config(config)
-        rope = text.get("rope_scaling") or text.get("rope_parameters") or {}
+        rope = text.get("rope_scaling") or text.get("rope_parameters")
+        is_scaled = isinstance(rope, dict) and "factor" in rope
         yield error_if(
-            "factor" not in rope and "model_max_length" not in text,  # either can stretch the limit
+            not is_scaled and "model_max_length" not in text,  # either can stretch the limit
             Reason.CONTEXT_TOO_LONG,
             ("serving", "contextLength"),
             f"{context} tokens are more than the model's {limit}",

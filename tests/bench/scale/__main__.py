@@ -58,11 +58,15 @@ def ours(stage, mirror):
     return started(stage, operator, "Watching recipes")
 
 
-async def to_deployments(stage, recipes, write):
-    start = time.perf_counter()
+async def to_deployments(stage, recipes, write, operator=None):
+    """The seconds it takes, and where the CPU time went."""
+    users = {name: stage.cluster.processes[name] for name in ("apiserver", "etcd")}
+    users |= {"operator": operator} if operator else {}
+    before, start = {name: cpu_seconds(p) for name, p in users.items()}, time.perf_counter()
     await in_parallel(map(write, recipes))
     await stage.until("Deployment", lambda seen: len(seen) >= len(recipes))
-    return time.perf_counter() - start
+    spent = ", ".join(f"{name} {cpu_seconds(p) - before[name]:.1f}" for name, p in users.items())
+    return time.perf_counter() - start, f"CPU seconds: {spent}"
 
 
 async def templates(mirror):
@@ -105,7 +109,8 @@ async def textbook(recipes, made):
         variables["PYTHONPATH"] = str(tools.ROOT / "tests")
         process = Process([*command, "bench.scale.textbook"], folder / "kopf.log", variables)
         await started(stage, process, "authentication has finished")
-        return await to_deployments(stage, recipes, stage.recipe), mebibytes(process)
+        seconds, cpu = await to_deployments(stage, recipes, stage.recipe, process)
+        return seconds, f"{cpu}; {mebibytes(process):.0f} MiB"
 
 
 async def quiet(operator):
@@ -155,14 +160,15 @@ async def crowd(stage):
 
 async def compare(count, mirror, made, is_last):
     recipes, repo = [f"r{n}" for n in range(count)], mirror.repos[MODEL]
-    floor, (rival, rival_memory) = await bare(recipes, made), await textbook(recipes, made)
+    floor, floors_cost = await bare(recipes, made)
+    rival, rivals_cost = await textbook(recipes, made)
     async with staged() as stage:
         operator, repo.requests = await ours(stage, mirror), 0
-        own = await to_deployments(stage, recipes, stage.recipe)
+        own, cost = await to_deployments(stage, recipes, stage.recipe, operator)
         print(f"{count} recipes to their Deployments")
-        print(f"  {floor:5.1f} s  a bare client")
-        print(f"  {rival:5.1f} s  textbook kopf ({rival_memory:.0f} MiB): {rival / own:.2f}x ours")
-        print(f"  {own:5.1f} s  ours: {own / floor:.2f}x the bare client")
+        print(f"  {floor:5.1f} s  a bare client ({floors_cost})")
+        print(f"  {rival:5.1f} s  textbook kopf ({rivals_cost}): {rival / own:.2f}x ours")
+        print(f"  {own:5.1f} s  ours ({cost}): {own / floor:.2f}x the bare client")
         await settled(stage, operator, recipes, repo)
         await restarted(stage, operator, repo)
         if is_last:
