@@ -1,11 +1,13 @@
 """The watch cache under late replies and missed events, and the comparison of children."""
 
 import asyncio
+from types import SimpleNamespace
 
 from modelrecipe.control.kube import KINDS
 from modelrecipe.control.queue import Queue
 from modelrecipe.control.store import Store
-from modelrecipe.plan.draft import covers
+from modelrecipe.control.writer import Writer
+from modelrecipe.plan.draft import Write, covers
 
 
 def pod(version, name="p", uid="u", **fields):
@@ -34,6 +36,19 @@ def test_a_relist_drops_what_vanished_but_not_what_was_written_meanwhile():
         store.put(pod(version, name, name))
     store.drop_unlisted(None, {("n", "listed")}, 2)
     assert [found["metadata"]["name"] for found in store.group("all")] == ["listed", "written"]
+
+
+def test_an_object_that_goes_during_its_deletion_leaves_the_cache():
+    async def call(*_, **__):
+        return {"metadata": {"name": "p", "uid": "u", "deletionTimestamp": "2027-01-01T00:00:00Z"}}
+
+    store = Store(KINDS["Pod"], lambda _: None)
+    store.put(pod(1))
+    writer = Writer(
+        SimpleNamespace(call=call), SimpleNamespace(stores={"Pod": store}), lambda: True
+    )
+    asyncio.run(writer.write(Write("delete", store.get(("n", "p")))))
+    assert len(store) == 0
 
 
 def test_covers_allows_for_the_api_servers_rewriting_and_nothing_more():

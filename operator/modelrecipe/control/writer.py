@@ -87,7 +87,8 @@ class Writer:
             if refusal.status not in (404, 409):
                 raise
             result = {"metadata": {}}
-        if is_leaving(result):
+        # The reply has no version if the object went while the server was marking it.
+        if is_leaving(result) and "resourceVersion" in result["metadata"]:
             self._cache.stores[kind].put(result)
         else:
             self._cache.stores[kind].remove(body)
