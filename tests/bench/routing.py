@@ -19,7 +19,8 @@ from standin import models
 from standin.mirror import Mirror
 
 # Eight prefixes of about 1,000 tokens fit two caches of 6,144 tokens, and not one.
-SHARED = {"sharedPrefix": {"percent": 99, "count": 8}, "inputTokens": [1000], "requests": 160}
+SHARED = {"sharedPrefix": {"percent": 99, "count": 8}, "inputTokens": [1000]}
+REQUESTS = {"corrected": 160, "stock": 64}  # stock workers are slow with or without the router
 UNSHARED = {"inputTokens": [256], "requests": 64}
 LOAD = {"outputTokens": 8, "concurrency": [4]}
 CORRECTION = {
@@ -62,7 +63,7 @@ def main(engines):
             )
             site.apply(**spec | extra | {"model": site.model, "replicas": 2})
             site.until("Serving", seconds=600, readyReplicas=2)
-            compare(site, f"{engine}, shared prefixes", SHARED)
+            compare(site, f"{engine}, shared prefixes", SHARED | {"requests": REQUESTS[engine]})
             if engine == "corrected":
                 compare(site, f"{engine}, no reuse", UNSHARED)
             site.kubectl("delete", "mr", "m", "--cascade=foreground")
