@@ -114,18 +114,21 @@ class Sandbox:
         words += ["--uid", security.get("runAsUser", 0), "--gid", security.get("runAsGroup", 0)]
         words += ["--cap-drop", "ALL", "--hostname", self._pod["metadata"]["name"], "--chdir", "/"]
         words += ["--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-        for path in (*_SYSTEM, sys.base_prefix, image.environment, *image.folders):
-            words += ["--ro-bind-try", path, path]
+        programs = (*_SYSTEM, sys.base_prefix, image.environment, *image.folders)
+        mounts = [("--ro-bind-try", path, path) for path in programs]
         for name in ("hosts", "passwd", "nsswitch.conf"):
-            words += ["--ro-bind", self.folder / name, f"/etc/{name}"]
-        words += ["--bind", termination_log, "/dev/termination-log"]
+            mounts.append(("--ro-bind", self.folder / name, f"/etc/{name}"))
+        mounts.append(("--bind", termination_log, "/dev/termination-log"))
         for mount in container.get("volumeMounts", ()):
             path, read_only = self._volumes[mount["name"]]
             path /= mount.get("subPath", "")
             if not path.exists():
                 path.mkdir(parents=True)
             read_only = read_only or mount.get("readOnly")
-            words += ["--ro-bind" if read_only else "--bind", path, mount["mountPath"]]
+            mounts.append(("--ro-bind" if read_only else "--bind", path, mount["mountPath"]))
+        # Parents first, or a volume at /tmp would hide programs that are installed under /tmp.
+        for mount in sorted(mounts, key=lambda mount: len(Path(mount[2]).parts)):
+            words += mount
         words += ["--remount-ro", "/", "--clearenv"]
         for name, value in variables.items():
             words += ["--setenv", name, value]
