@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import json
+import subprocess
 import sys
 from dataclasses import dataclass
 from unittest import mock
@@ -9,7 +11,7 @@ from unittest import mock
 import pytest
 import yaml
 
-from cluster.tools import ROOT
+from cluster.tools import ROOT, sglang
 from modelrecipe.api.installation import Installation
 from modelrecipe.api.recipe import Spec
 from modelrecipe.cli.main import main
@@ -59,6 +61,13 @@ def flags(words):
         else:
             found[name].append(word)
     return {name: " ".join(values) for name, values in found.items()}
+
+
+def sglangs_complaint(commands):
+    """Its real parser stops at the first command that it refuses."""
+    parser = [sglang() / "bin/python", ROOT / "scripts/engine_parser.py", "parse", "sglang"]
+    lines = "\n".join(map(json.dumps, commands))
+    return subprocess.run(parser, input=lines, capture_output=True, text=True).stderr.strip()
 
 
 @dataclass

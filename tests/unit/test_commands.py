@@ -1,7 +1,6 @@
 """The engines' command lines."""
 
 import json
-import subprocess
 
 import pytest
 import yaml
@@ -10,7 +9,7 @@ from cluster import tools
 from modelrecipe.engines.catalogue import versions
 from modelrecipe.hub.facts import AdapterFacts
 from standin import models
-from unit.support import SHARED, catalogue, flags, needs_shared_data, settings
+from unit.support import SHARED, catalogue, flags, needs_shared_data, settings, sglangs_complaint
 
 RELEASES = [(engine, version) for engine in ("vllm", "sglang") for version in versions(engine)]
 DRAFT = f"/cache/modelrecipe/weights/org--draft/{'c' * 40}"
@@ -247,12 +246,5 @@ def test_sglangs_real_parser_accepts_each_rendered_command():
     resolved = [*catalogue("qwen3.6-35b-a3b").values(), with_everything("sglang", "0.5.16")]
     resolved += [speculating("sglang", "0.5.16", method) for method in METHODS]
     commands = [each.command[3:] for each in resolved]
-    parser = [
-        tools.sglang() / "bin/python",
-        tools.ROOT / "scripts/engine_parser.py",
-        "parse",
-        "sglang",
-    ]
-    lines = "\n".join(map(json.dumps, [*commands, [*commands[0], "--the-one-mistake"]]))
-    result = subprocess.run(parser, input=lines, capture_output=True, text=True)
-    assert result.stderr.strip().endswith("unrecognized arguments: --the-one-mistake")
+    complaint = sglangs_complaint([*commands, [*commands[0], "--the-one-mistake"]])
+    assert complaint.endswith("unrecognized arguments: --the-one-mistake")

@@ -1,7 +1,6 @@
 """Workers on several machines, and recipes for Dynamo."""
 
 import json
-import subprocess
 
 import pytest
 import yaml
@@ -13,7 +12,15 @@ from modelrecipe.engines.catalogue import Release, versions
 from modelrecipe.render.worker import freeze
 from standin import models
 from unit.meaning import meaning
-from unit.support import SHARED, flags, modelrecipe, needs_shared_data, resource, settings
+from unit.support import (
+    SHARED,
+    flags,
+    modelrecipe,
+    needs_shared_data,
+    resource,
+    settings,
+    sglangs_complaint,
+)
 
 FLAGSHIP = tools.ROOT / "manifests/recipes/qwen3.6-35b-a3b.yaml"
 GROUP = {"LWS_WORKER_INDEX": "1", "LWS_LEADER_ADDRESS": "m-worker-0.m-worker.ns"}
@@ -41,15 +48,8 @@ def test_every_catalogued_version_has_the_flags_that_join_a_group(engine):
 
 def test_sglangs_real_parser_takes_the_leaders_and_the_followers_command():
     commands = [words[3:] for words in group_commands(engine="sglang", engineVersion="0.5.16")]
-    parser = [
-        tools.sglang() / "bin/python",
-        tools.ROOT / "scripts/engine_parser.py",
-        "parse",
-        "sglang",
-    ]
-    lines = "\n".join(map(json.dumps, [*commands, [*commands[0], "--node-rank=x"]]))
-    result = subprocess.run(parser, input=lines, capture_output=True, text=True)
-    assert result.stderr.strip().endswith("--node-rank: invalid int value: 'x'")
+    complaint = sglangs_complaint([*commands, [*commands[0], "--node-rank=x"]])
+    assert complaint.endswith("--node-rank: invalid int value: 'x'")
 
 
 def test_the_fit_counts_all_machines_and_each_pod_asks_for_its_share():

@@ -1,5 +1,7 @@
 """Before a run, what it will cost. After it, the patch that its verdict asks for."""
 
+import math
+
 from modelrecipe.api import names
 from modelrecipe.api.base import Json
 from modelrecipe.api.benchmark import BenchmarkSpec
@@ -37,7 +39,7 @@ def estimate(spec: BenchmarkSpec, trials: list[Trial], start: float) -> str:
     each = start * spec.uses_scratch + len(loads) * runs
     hours = sum(trial.variant.identity.gpus for trial in trials) * each / 3600
     minutes = len(trials) * each / 60
-    cost = f"{grid} All of them take about {minutes:.0f} minutes ({hours:.1f} GPU hours)"
+    cost = f"{grid} All of them take about {math.ceil(minutes)} min ({hours:.2f} GPU hours)"
     is_pruned = spec.sweep and not spec.sweep.exhaustive and len(loads) > 1
     return f"{cost}; the search usually needs half." if is_pruned else f"{cost}."
 

@@ -16,7 +16,7 @@ from modelrecipe.bench import advice, tables
 from modelrecipe.bench.subject import Subject, subject_of
 from modelrecipe.bench.trials import trials_of
 from modelrecipe.bench.verdict import advises_change
-from modelrecipe.cli.cluster import Cluster
+from modelrecipe.cli.cluster import Cluster, within
 from modelrecipe.cli.output import Fault, Usage, print_json, print_table, say
 from modelrecipe.cli.yaml_output import print_for_people
 from modelrecipe.control.kube import KINDS, ConnectionFailure
@@ -119,7 +119,11 @@ async def _patch(cluster: Cluster, spec: BenchmarkSpec, status: BenchmarkStatus)
     )
 
 
-async def run(cluster: Cluster, request: Request) -> None:
+def measure(request: Request, namespace: str | None, context: str | None) -> None:
+    within(namespace, context, lambda cluster: _run(cluster, request))
+
+
+async def _run(cluster: Cluster, request: Request) -> None:
     spec = request.spec
     if subject := await _subject(cluster, spec.recipe):
         trials = trials_of(spec, subject, Installation())

@@ -65,8 +65,7 @@ def bench(
     context: Context = None,
 ) -> None:
     """Measure a recipe's running service with AIPerf."""
-    from modelrecipe.cli.benchmark import Request, checked, run
-    from modelrecipe.cli.cluster import within
+    from modelrecipe.cli.benchmark import Request, checked, measure
 
     workload = _workload(
         input_tokens,
@@ -78,9 +77,8 @@ def bench(
         repeats=repeats,
     )
     spec = {"recipe": name, "workload": workload, "simulatedAcceptance": simulated_acceptance}
-    valid = checked(spec | {"borrowGPU": borrow_gpu or None})
-    request = Request("bench", valid, dry_run, output == Format.JSON)
-    within(namespace, context, lambda cluster: run(cluster, request))
+    spec["borrowGPU"] = borrow_gpu or None
+    measure(Request("bench", checked(spec), dry_run, output == Format.JSON), namespace, context)
 
 
 def tune(
@@ -113,8 +111,7 @@ def tune(
     context: Context = None,
 ) -> None:
     """Find the fastest settings on your GPUs, and print the patch to commit."""
-    from modelrecipe.cli.benchmark import Request, checked, numbers, run, varied
-    from modelrecipe.cli.cluster import within
+    from modelrecipe.cli.benchmark import Request, checked, measure, numbers, varied
 
     if not (input_tokens or trace):
         raise Usage("The best depth depends on the context: give --input-tokens or --trace.")
@@ -135,9 +132,8 @@ def tune(
         "exhaustive": exhaustive or None,
     }
     spec = {"recipe": name, "workload": workload, "sweep": sweep, "maxGPUs": max_gpus}
-    valid = checked(spec | {"borrowGPU": borrow_gpu or None})
-    request = Request("tune", valid, dry_run, output == Format.JSON)
-    within(namespace, context, lambda cluster: run(cluster, request))
+    spec["borrowGPU"] = borrow_gpu or None
+    measure(Request("tune", checked(spec), dry_run, output == Format.JSON), namespace, context)
 
 
 def report(

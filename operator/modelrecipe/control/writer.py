@@ -43,12 +43,8 @@ class Writer:
     async def _create(self, body: Json) -> Json:
         kind, path = body["kind"], KINDS[body["kind"]].path(key_of(body)[0])
         options = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
-        options |= (
-            {"accept": store.accept()}
-            if (store := self._cache.stores.get(kind)) is not None
-            else {}
-        )
-        return await self._call(kind, "POST", path, body, **options)
+        accept = self._cache.stores[kind].accept()
+        return await self._call(kind, "POST", path, body, accept=accept, **options)
 
     async def _apply(self, body: Json) -> Json:
         kind, path = body["kind"], KINDS[body["kind"]].path(*key_of(body))
@@ -95,7 +91,7 @@ class Writer:
 
     async def _post_event(self, event: Json) -> None:
         try:
-            await self._create(event)
+            await self._call("Event", "POST", KINDS["Event"].path(key_of(event)[0]), event)
         except ApiError as refusal:
             if refusal.status not in (403, 409):  # a namespace that is going; posted before
                 raise

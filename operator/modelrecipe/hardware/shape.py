@@ -35,15 +35,19 @@ def text_config(config: Json) -> Json:
     return inner if isinstance(inner, dict) else config
 
 
-def _sizes(config: Json) -> Json:
+def _is_size(value: object) -> bool:
     """Anyone can publish a config, so only its whole numbers go into arithmetic."""
-    values = text_config(config).items()
-    return {key: n for key, n in values if isinstance(n, int) and 0 <= n <= _LARGEST_SIZE}
+    return isinstance(value, int) and 0 <= value <= _LARGEST_SIZE
+
+
+def _sizes(config: Json) -> Json:
+    return {key: value for key, value in text_config(config).items() if _is_size(value)}
 
 
 def setting(config: Json, key: str) -> int | None:
     """A whole number from the language model's part of a config."""
-    return _sizes(config).get(key) or None
+    value = text_config(config).get(key)
+    return value if value and _is_size(value) else None
 
 
 def mtp_layers(config: Json) -> int:

@@ -10,8 +10,6 @@ from modelrecipe.plan.options import Option
 from modelrecipe.plan.workers import Workers
 
 _DISPOSABLE = ("Job", "ConfigMap", "ControllerRevision", "PodDisruptionBudget")
-
-
 _OF_THE_ROUTER = ("Deployment", "Service", "RoleBinding", "Role", "ServiceAccount", "ConfigMap")
 
 
