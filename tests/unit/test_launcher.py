@@ -19,7 +19,7 @@ from modelrecipe.pods.launcher.config import REPORT_PREFIX
 from modelrecipe.pods.launcher.guard import Guard
 from modelrecipe.pods.launcher.log import Log
 from modelrecipe.pods.launcher.questions import is_garbage
-from modelrecipe.render.launch import API_KEY_VARIABLE, launcher_files
+from modelrecipe.render.launch import API_KEY_VARIABLE, instructions, source
 from standin import models
 from unit.support import settings
 
@@ -36,7 +36,7 @@ def launch(tmp_path):
     def run(fault="", key="", markers=(), **spec):
         resolved = settings(facts=KNOWN, **spec)
         engine_port, proof_port = free_ports(2)
-        content = launcher_files(resolved, [API_KEY_VARIABLE])
+        content = source() | instructions(resolved, [API_KEY_VARIABLE])
         here = {"engine_port": engine_port, "proof_port": proof_port, "markers": dict(markers)}
         content["launch.json"] = json.dumps(json.loads(content["launch.json"]) | here)
         files = {f"app/{name}": text.encode() for name, text in content.items()}

@@ -37,6 +37,8 @@ PULL_POOL = "pull"
 LOAD_POOL = "aiperf"
 ENGINE_CONTAINER = "engine"
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+
 
 def is_valid(name: object) -> bool:
     return (
@@ -45,8 +47,7 @@ def is_valid(name: object) -> bool:
 
 
 def digest(*values: Any) -> str:
-    text = json.dumps(values, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
+    return hashlib.sha256(_CANONICAL.encode(values).encode()).hexdigest()[:8]
 
 
 def child(recipe: str, *suffixes: str) -> str:

@@ -20,7 +20,7 @@ from modelrecipe.control.leftovers import Leftovers
 from modelrecipe.control.store import Key, key_of
 from modelrecipe.control.writer import Writer
 from modelrecipe.plan import evidence
-from modelrecipe.plan.draft import Write, identity
+from modelrecipe.plan.draft import Write, identity, new_kinds
 from modelrecipe.plan.observed import (
     Observed,
     Refusal,
@@ -96,7 +96,7 @@ class Reconciler(ABC):
     ) -> float | None:
         """After a refused write, returns the seconds until the next try."""
         key, retry_in = key_of(resource), None
-        new = {write.body["kind"] for write in planned.writes if write.verb == "create"} - {"Event"}
+        new = new_kinds(planned.writes)
         # A claim has no owner, so nothing would collect one that was made for a deleted recipe.
         is_trusted = (
             time.monotonic() < self._confirmed.get(key, 0) and "PersistentVolumeClaim" not in new

@@ -1,5 +1,6 @@
 """A plan in the making: the writes that close the gap, and when to look again."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
@@ -27,6 +28,11 @@ LONGEST_POLL = 60
 class Write:
     verb: Literal["create", "apply", "patch", "delete"]
     body: Json
+
+
+def new_kinds(writes: Iterable[Write]) -> set[str]:
+    """Of the children that these writes make."""
+    return {write.body["kind"] for write in writes if write.verb == "create"} - {"Event"}
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from modelrecipe.api.status import Pin, Status
 from modelrecipe.api.validation import validate
 from modelrecipe.hub.facts import Ref
 from modelrecipe.plan import frontend, pods, rollout, tidy, verdicts
-from modelrecipe.plan.draft import Draft, Obstacle, Write, refused
+from modelrecipe.plan.draft import Draft, Obstacle, Write, new_kinds, refused
 from modelrecipe.plan.history import Entry, History
 from modelrecipe.plan.observed import Observed, condition, label, name
 from modelrecipe.plan.options import Option, Options
@@ -74,13 +74,15 @@ class Pass:
         self._serve()
         kept = self._kept()
         self.history.save(kept, after_verdicts)
+        if self._is_being_set_up():
+            return draft.previous
         tidy.children(draft, self.workers, kept, outlook.chosen)
         tidy.router(draft)
         if outlook.chosen:
             tidy.retention(draft, self.options)
         if refusal := draft.observed.refusal:
             outlook.obstacle = refused(refusal)
-        if self._is_unchanged_but_for_the_hub() or self._only_makes_its_first_claim():
+        if self._is_unchanged_but_for_the_hub():
             return draft.previous
         return summarize(draft, self.workers, outlook)
 
@@ -91,11 +93,14 @@ class Pass:
         asking = unchecked is not None and unchecked.reason == Reason.RESOLVING
         return asking and same and not condition(resource, "Ready")
 
-    def _only_makes_its_first_claim(self) -> bool:
-        """The next pass follows at once, and has more to say."""
+    def _is_being_set_up(self) -> bool:
+        """Each new child causes another pass, so the first that makes none gives the first status.
+
+        Among many new recipes, no pod then waits for another recipe's report.
+        """
         draft = self.draft
-        is_new = draft.previous.conditions is None and not draft.observed.refusal
-        return is_new and any(w.body["kind"] == "PersistentVolumeClaim" for w in draft.writes)
+        is_new = not condition(draft.observed.resource, "Checked") and not draft.observed.refusal
+        return is_new and bool(new_kinds(draft.writes))
 
     def _pursue_a_target(self) -> None:
         draft, outlook = self.draft, self.outlook

@@ -1,9 +1,9 @@
 """The launcher's source and instructions, which are frozen with each revision."""
 
-import json
-from dataclasses import asdict
 from functools import cache
 from importlib.resources import files
+
+from pydantic_core import to_json
 
 from modelrecipe.api.recipe import ENGINE_PORT
 from modelrecipe.hub import layout
@@ -17,14 +17,14 @@ API_KEY_VARIABLE = "MODELRECIPE_API_KEY"
 
 
 @cache
-def _source() -> dict[str, str]:
-    modules = sorted(files("modelrecipe.pods.launcher").iterdir(), key=lambda entry: entry.name)
-    source = {f"launcher/{m.name}": m.read_text("utf-8") for m in modules if m.name.endswith(".py")}
-    return source | {"__main__.py": "from launcher.main import main\n\nmain()\n"}
-
-
-def launcher_files(settings: Settings, secret_variables: list[str]) -> dict[str, str]:
+def source() -> dict[str, str]:
     """By path below the launcher's mount."""
+    modules = sorted(files("modelrecipe.pods.launcher").iterdir(), key=lambda entry: entry.name)
+    own = {f"launcher/{m.name}": m.read_text("utf-8") for m in modules if m.name.endswith(".py")}
+    return own | {"__main__.py": "from launcher.main import main\n\nmain()\n"}
+
+
+def instructions(settings: Settings, secret_variables: list[str]) -> dict[str, str]:
     engine, setup, checks = settings.engine, settings.setup, settings.recipe.spec.checks
     parts = [source.part for source in settings.sources if source.part]
     config = Config(
@@ -46,8 +46,8 @@ def launcher_files(settings: Settings, secret_variables: list[str]) -> dict[str,
         key_source=API_KEY_VARIABLE if setup.has_api_key else None,
         secret_variables=secret_variables,
         signatures=[list(signature) for signature in engine.signatures],
-        metrics=asdict(engine.metrics),
+        metrics=vars(engine.metrics),
         has_counters=setup.release.catalogued,
         **engine.launch,
     )
-    return _source() | {"launch.json": json.dumps(asdict(config), indent=1)}
+    return {"launch.json": to_json(config, indent=1).decode()}

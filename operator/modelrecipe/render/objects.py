@@ -62,7 +62,7 @@ def stored_revision(recipe: Recipe, revision: Revision, number: int) -> Json:
 def files(recipe: Recipe, revision: Revision) -> Json:
     name = names.child(recipe.name, revision.id)
     head = child("v1", "ConfigMap", recipe, name, labels={names.REVISION: revision.id})
-    return head | {"immutable": True, "data": revision.files}
+    return head | {"immutable": True, "data": revision.all_files}
 
 
 def workers(recipe: Recipe, revision: Revision, replicas: int, strategy: Strategy) -> Json:

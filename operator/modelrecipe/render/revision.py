@@ -2,8 +2,9 @@
 
 import base64
 import zlib
+from functools import lru_cache
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from modelrecipe.api import names
 from modelrecipe.api.base import Json, Stored
@@ -13,6 +14,21 @@ from modelrecipe.hub.layout import Part
 from modelrecipe.resolve.candidates import Candidate, Recipe
 
 FORMAT = 1
+
+
+def pack(text: bytes) -> str:
+    """The API server compares a ControllerRevision's data byte by byte, and re-encodes it on each
+    patch. Only sorted keys with plain ASCII values come through that unchanged."""
+    return base64.b64encode(zlib.compress(text)).decode()
+
+
+def _unpack(packed: str) -> bytes:
+    return zlib.decompress(base64.b64decode(packed))
+
+
+@lru_cache(maxsize=8)
+def _launcher_files(packed: str) -> dict[str, str]:
+    return dict(from_json(_unpack(packed)))
 
 
 class Pool(Stored):
@@ -50,19 +66,26 @@ class Revision(Stored):
     size: int | None = None
     compiled: str
     pools: dict[str, Pool]
+    launcher: str
+    """Its source, packed once for all revisions."""
     files: dict[str, str]
     known: list[Known]
     """Facts of all the recipe's models, so that an edit or a restart needs no Hub."""
 
     def packed(self) -> Json:
-        """The API server compares a ControllerRevision's data byte by byte, and re-encodes it on
-        each patch. Only sorted keys with plain ASCII values come through that unchanged."""
-        frozen = base64.b64encode(zlib.compress(to_json(self, by_alias=True, exclude_none=True)))
-        return {"format": FORMAT, "frozen": frozen.decode()}
+        frozen = pack(to_json(self, by_alias=True, exclude_none=True, exclude={"launcher"}))
+        return {"format": FORMAT, "frozen": frozen, "launcher": self.launcher}
 
     @classmethod
     def unpack(cls, stored: Json) -> "Revision":
-        return cls.model_validate_json(zlib.decompress(base64.b64decode(stored["data"]["frozen"])))
+        data = stored["data"]
+        return cls.model_validate(
+            from_json(_unpack(data["frozen"])) | {"launcher": data["launcher"]}
+        )
+
+    @property
+    def all_files(self) -> dict[str, str]:
+        return _launcher_files(self.launcher) | self.files
 
     @property
     def worker(self) -> Json:

@@ -1,6 +1,9 @@
 """Freezes settings into a revision with the worker's pod template."""
 
 from collections.abc import Collection, Mapping
+from functools import cache
+
+from pydantic_core import to_json
 
 from modelrecipe.api import names
 from modelrecipe.api.base import GIB, Json, gibibytes, quantity, seconds
@@ -11,7 +14,7 @@ from modelrecipe.engines.base import DRAIN_SECONDS
 from modelrecipe.hub import layout
 from modelrecipe.hub.facts import Facts, Ref
 from modelrecipe.render import launch, pods
-from modelrecipe.render.revision import Known, Pool, Revision, revision_key
+from modelrecipe.render.revision import Known, Pool, Revision, pack, revision_key
 from modelrecipe.resolve.candidates import merged
 from modelrecipe.resolve.content import FILES_MOUNT
 from modelrecipe.resolve.pod_policy import OWN_VOLUMES
@@ -48,11 +51,11 @@ def freeze(
     compiled = f"{names.slug(setup.gpu.name)}-{names.digest(settings.image)}"
     environment = _environment(settings)
     secrets = sorted(name for name, value in environment.items() if "secretKeyRef" in str(value))
-    files = launch.launcher_files(settings, secrets)
+    files = launch.instructions(settings, secrets)
     files |= {f"files/{name}": v for name, v in settings.files.items() if isinstance(v, str)}
-    revision = names.digest(key, files, settings.command, settings.image)
+    revision = names.digest(key, _launcher()[1], files, settings.command, settings.image)
     volumes = sorted({source.claim for source in sources if source.claim})
-    storage = _storage(settings, claim, volumes, compiled, files, revision)
+    storage = _storage(settings, claim, volumes, compiled, [*launch.source(), *files], revision)
     exclusive = [name for name in dict.fromkeys([claim, *volumes]) if name and name in single_node]
     secret, drafting = recipe.spec.api_key_secret, setup.drafting
     return Revision(
@@ -71,7 +74,8 @@ def freeze(
         size=download_size(sources),
         compiled=compiled,
         pools=_pools(settings, _template(settings, revision, environment, storage, exclusive)),
-        files={file_key(path): text for path, text in files.items()},
+        launcher=_launcher()[0],
+        files=_by_key(files),
         known=[Known(repo=r.repo, revision=r.revision, facts=known[r]) for r in sorted(known)],
     )
 
@@ -99,7 +103,17 @@ def _pools(settings: Settings, template: Json) -> dict[str, Pool]:
     }
 
 
-def file_key(path: str) -> str:
+@cache
+def _launcher() -> tuple[str, str]:
+    """Its source, packed, and a digest that no version of zlib changes."""
+    return pack(to_json(_by_key(launch.source()))), names.digest(launch.source())
+
+
+def _by_key(files: dict[str, str]) -> dict[str, str]:
+    return {_file_key(path): text for path, text in files.items()}
+
+
+def _file_key(path: str) -> str:
     """A ConfigMap's keys hold no slash."""
     return path.replace("/", ".")
 
@@ -157,13 +171,13 @@ def _storage(
         mounts.append({"name": OWN_VOLUMES + name, "mountPath": path, **options})
 
     def frozen(paths: dict[str, str]) -> Json:
-        items = [{"key": file_key(path), "path": shown} for path, shown in sorted(paths.items())]
+        items = [{"key": _file_key(path), "path": shown} for path, shown in sorted(paths.items())]
         return {"configMap": {"name": names.child(settings.recipe.name, revision), "items": items}}
 
     if claim:
-        cache = {"persistentVolumeClaim": {"claimName": claim}}
-        mount("cache", cache, layout.MOUNT, readOnly=True)
-        mount("cache", cache, launch.COMPILED_MOUNT, subPath=f"{layout.COMPILED}/{compiled}")
+        weights = {"persistentVolumeClaim": {"claimName": claim}}
+        mount("cache", weights, layout.MOUNT, readOnly=True)
+        mount("cache", weights, launch.COMPILED_MOUNT, subPath=f"{layout.COMPILED}/{compiled}")
     else:
         mount("compiled", {"emptyDir": {}}, launch.COMPILED_MOUNT)
     for index, name in enumerate(claims):

@@ -7,6 +7,7 @@ import sys
 import time
 import urllib.request
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -58,21 +59,37 @@ def ours(stage, mirror):
     return started(stage, operator, "Watching recipes")
 
 
-async def to_deployments(stage, recipes, write, operator=None):
-    """The seconds it takes, and where the CPU time went."""
+@dataclass(frozen=True)
+class Mark:
+    seconds: float
+    cpu: dict
+
+    def __str__(self):
+        spent = ", ".join(f"{name} {seconds:.1f}" for name, seconds in self.cpu.items())
+        return f"{self.seconds:5.1f} s (CPU seconds: {spent})"
+
+
+async def bring_up(stage, recipes, write, operator=None):
+    """Marks the last Deployment, and then the moment by which every recipe has a status too."""
     users = {name: stage.cluster.processes[name] for name in ("apiserver", "etcd")}
     users |= {"operator": operator} if operator else {}
     before, start = {name: cpu_seconds(p) for name, p in users.items()}, time.perf_counter()
+
+    def mark():
+        spent = {name: cpu_seconds(p) - before[name] for name, p in users.items()}
+        return Mark(time.perf_counter() - start, spent)
+
     await in_parallel(map(write, recipes))
     await stage.until("Deployment", lambda seen: len(seen) >= len(recipes))
-    spent = ", ".join(f"{name} {cpu_seconds(p) - before[name]:.1f}" for name, p in users.items())
-    return time.perf_counter() - start, f"CPU seconds: {spent}"
+    deployed = mark()
+    await stage.until_all_report(recipes)
+    return deployed, mark()
 
 
 async def templates(mirror):
     async with staged() as stage:
         await ours(stage, mirror)
-        await to_deployments(stage, [objects.SAMPLE], stage.recipe)
+        await bring_up(stage, [objects.SAMPLE], stage.recipe)
         await asyncio.sleep(1)
         made = {
             kind: await stage.kube.items(kind, NAMESPACE, labelSelector="modelrecipe.dev/recipe")
@@ -94,7 +111,7 @@ async def bare(recipes, made):
                 await stage.create(obj)
             await stage.patch(KIND, name, "status", status={"phase": "Starting"})
 
-        return await to_deployments(stage, recipes, write)
+        return await bring_up(stage, recipes, write)
 
 
 async def textbook(recipes, made):
@@ -109,8 +126,7 @@ async def textbook(recipes, made):
         variables["PYTHONPATH"] = str(tools.ROOT / "tests")
         process = Process([*command, "bench.scale.textbook"], folder / "kopf.log", variables)
         await started(stage, process, "authentication has finished")
-        seconds, cpu = await to_deployments(stage, recipes, stage.recipe, process)
-        return seconds, f"{cpu}; {mebibytes(process):.0f} MiB"
+        return await bring_up(stage, recipes, stage.recipe, process), mebibytes(process)
 
 
 async def quiet(operator):
@@ -158,17 +174,25 @@ async def crowd(stage):
     await in_parallel(map(stage.create, pods))
 
 
+def show(what, floor, rival, own):
+    slower, costlier = rival.seconds / own.seconds, rival.cpu["operator"] / own.cpu["operator"]
+    print(what)
+    print(f"  {floor}  a bare client")
+    print(f"  {rival}  textbook kopf: {slower:.2f}x our time, {costlier:.2f}x our CPU")
+    print(f"  {own}  ours: {own.seconds / floor.seconds:.2f}x the bare client's time")
+
+
 async def compare(count, mirror, made, is_last):
     recipes, repo = [f"r{n}" for n in range(count)], mirror.repos[MODEL]
-    floor, floors_cost = await bare(recipes, made)
-    rival, rivals_cost = await textbook(recipes, made)
+    floor = await bare(recipes, made)
+    rival, rivals_memory = await textbook(recipes, made)
     async with staged() as stage:
         operator, repo.requests = await ours(stage, mirror), 0
-        own, cost = await to_deployments(stage, recipes, stage.recipe, operator)
-        print(f"{count} recipes to their Deployments")
-        print(f"  {floor:5.1f} s  a bare client ({floors_cost})")
-        print(f"  {rival:5.1f} s  textbook kopf ({rivals_cost}): {rival / own:.2f}x ours")
-        print(f"  {own:5.1f} s  ours ({cost}): {own / floor:.2f}x the bare client")
+        own = await bring_up(stage, recipes, stage.recipe, operator)
+        ends = (f"{count} recipes to their Deployments", "and to a status for each")
+        for row in zip(ends, floor, rival, own, strict=True):
+            show(*row)
+        print(f"  textbook kopf: {rivals_memory:.0f} MiB resident")
         await settled(stage, operator, recipes, repo)
         await restarted(stage, operator, repo)
         if is_last:

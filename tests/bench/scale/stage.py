@@ -9,6 +9,7 @@ from cluster.local import LocalCluster
 from modelrecipe.api import names
 from modelrecipe.api.base import API_VERSION, KIND
 from modelrecipe.control.kube import KINDS, MERGE_PATCH, ApiError, connect
+from modelrecipe.control.store import Store, Watch
 from modelrecipe.plan.observed import label, timestamp
 
 NAMESPACE = "default"
@@ -90,6 +91,19 @@ class Stage:
             while not holds(self.seen[kind]):
                 self._changed[kind].clear()
                 await self._changed[kind].wait()
+
+    async def until_all_report(self, recipes):
+        silent, done = set(recipes), asyncio.Event()
+
+        def note(recipe):
+            if recipe["status"].get("phase") not in (None, "Checking"):
+                silent.discard(recipe["metadata"]["name"])
+            if not silent:
+                done.set()
+
+        watch = asyncio.create_task(Watch(self.kube, Store(KINDS[KIND], note), None, None).run())
+        await asyncio.wait_for(done.wait(), 600)
+        watch.cancel()
 
 
 @asynccontextmanager
