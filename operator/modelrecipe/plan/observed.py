@@ -54,15 +54,16 @@ class Observed:
 
     def children(self, kind: str) -> list[Json]:
         """Not those of an earlier recipe of this name, which await garbage collection."""
-        mine = uid(self.resource)
-        return [
-            child
-            for child in self.labelled.get(kind, ())
-            if owner(child) == mine or (not owner(child) and annotation(child, names.APPLIED))
-        ]
+        return list(filter(self._is_own, self.labelled.get(kind, ())))
 
     def child(self, kind: str, wanted: str) -> Json | None:
-        return next((child for child in self.children(kind) if name(child) == wanted), None)
+        named = (child for child in self.labelled.get(kind, ()) if name(child) == wanted)
+        return next(filter(self._is_own, named), None)
+
+    def _is_own(self, child: Json) -> bool:
+        if held_by := owner(child):
+            return held_by == uid(self.resource)
+        return bool(annotation(child, names.APPLIED))
 
     def pods(self, pool: str) -> list[Json]:
         pods = (pod for pod in self.labelled.get("Pod", ()) if label(pod, names.POOL) == pool)

@@ -83,12 +83,14 @@ class Options:
         def key(claim: str | None) -> str:
             return revision_key(self._draft.recipe, candidate, claim)
 
+        def is_stored(claim: str) -> bool:
+            revisions = (entry.revision for entry in self._history.entries)
+            return any(stored.claim == claim and stored.key == key(claim) for stored in revisions)
+
         claim = None
         if sources_of(candidate.worker, {}).refs:
             cache, gpu = candidate.worker.cache or Cache(), candidate.gpu.name
-            claim = claims.choose(
-                self._draft, cache, gpu, lambda c: bool(self._history.by_key(key(c)))
-            )
+            claim = claims.choose(self._draft, cache, gpu, is_stored)
         return claim, key(claim)
 
     def _pin(self, ref: Ref) -> Ref:

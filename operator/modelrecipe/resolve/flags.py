@@ -15,6 +15,7 @@ from modelrecipe.resolve.pasted import pasted
 
 MAX_SUGGESTIONS = 8
 
+_SORTED = json.JSONEncoder(sort_keys=True)
 _NUMBER = {"int": r"[-+]?\d+", "float": r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|inf"}
 # Plugins add names that no catalogue can know.
 _PLUGINS = {"tool_call_parser": "tool_parser_plugin", "reasoning_parser": "reasoning_parser_plugin"}
@@ -23,7 +24,7 @@ _PLUGINS = {"tool_call_parser": "tool_parser_plugin", "reasoning_parser": "reaso
 def text_of(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)  # as the API server stores it
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+    return value if isinstance(value, str) else _SORTED.encode(value)
 
 
 @dataclass

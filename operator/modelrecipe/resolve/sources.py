@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from modelrecipe.api.findings import Finding, Path, error, warning
 from modelrecipe.api.reasons import Reason
@@ -30,7 +31,7 @@ class Source:
         on_volume = self.model.startswith(VOLUME_SCHEME)
         return self.model.removeprefix(VOLUME_SCHEME).partition("/")[0] if on_volume else None
 
-    @property
+    @cached_property
     def ref(self) -> Ref | None:
         return None if self.claim else Ref(self.model, self.revision or DEFAULT_REVISION)
 
@@ -47,7 +48,7 @@ class Source:
         known = self.adapter if self.is_adapter else self.facts
         return known.size if known else None
 
-    @property
+    @cached_property
     def part(self) -> Part | None:
         if self.ref is None:
             return None
