@@ -135,13 +135,8 @@ class Reconciler(ABC):
     async def _write_all(self, key: Key, writes: list[Write]) -> Refusal | None:
         for write in writes:
             try:
-                if write.body["kind"] != "Event":
-                    self._doubts[key] = write.body
-                await self._writer.write(write)
-                self._doubts.pop(key, None)
+                await self._write(key, write)
             except ApiError as failure:
-                if failure.status < 500:
-                    self._doubts.pop(key, None)
                 is_taken = failure.status == 409 and write.verb == "create"
                 if is_taken and await self._is_ours(write.body):
                     raise
@@ -151,6 +146,15 @@ class Reconciler(ABC):
                     write.body["kind"], name(write.body), failure.status, failure.message
                 )
         return None
+
+    async def _write(self, key: Key, write: Write) -> None:
+        try:
+            await self._writer.write(write)
+        except Exception as failure:
+            is_refused = isinstance(failure, ApiError) and failure.status < 500
+            if not is_refused and write.body["kind"] != "Event":
+                self._doubts[key] = write.body
+            raise
 
     async def _is_ours(self, wanted: Json) -> bool:
         """A lost reply, or a child of this name's previous owner: soon the cache will tell."""
