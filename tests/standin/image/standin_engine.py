@@ -127,6 +127,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         if content:
             self.send_header("Content-Length", len(content))
+        else:  # a stream may follow
+            self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         self.wfile.write(content)
 
@@ -187,6 +189,8 @@ class Handler(BaseHTTPRequestHandler):
         elif FAULT == "busy" and engine.counts["refused"] < 5:
             engine.counts["refused"] += 1
             self.reply({}, 504)
+        elif FAULT == "no-load" and request.get("ignore_eos"):
+            self.reply({}, 500)
         elif FAULT == "embedding":
             vectors = {"data": [{"embedding": [0.1, n * float(DETAIL)]} for n in (1, 2)]}
             self.reply(vectors, 200 if self.path == "/v1/embeddings" else 404)
