@@ -169,6 +169,15 @@ def test_drafts_in_an_off_run_fail_it_and_a_scratch_recipe_gives_way_to_serving(
     until(site, "NoRoom")
 
 
+def test_a_sweep_whose_every_run_fails_spends_no_gpu_on_the_other_depths(site):
+    serve(site, env={"STANDIN": "no-load"})
+    measure(site, sweep={"depths": [1, 2, 3, 4]})
+    status = until(site, "RunFailed")
+    assert "Every request failed" in status["message"]
+    assert [v["depth"] for v in status["variants"] if "revision" in v] == [0, 2]
+    assert all(cell["state"] == "Failed" for cell in status["cells"])
+
+
 def test_a_grid_past_the_limit_is_refused_at_once(site):
     measure(site, sweep={"depths": list(range(17))}, workload={"inputTokens": list(range(1, 17))})
     assert "272 cells" in until(site, "InvalidField")["message"]

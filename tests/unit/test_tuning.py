@@ -10,6 +10,7 @@ from modelrecipe.api.benchmark import BenchmarkSpec, Workload
 from modelrecipe.api.evidence import BenchmarkStatus
 from modelrecipe.bench import status
 from modelrecipe.bench.readings import COUNTERS, Reading, fault_of, run_of
+from modelrecipe.bench.search import why_hopeless
 from modelrecipe.cli.benchmark import numbers
 from modelrecipe.cli.output import Usage
 from modelrecipe.pods.measure import Failure, clean_trace
@@ -45,6 +46,25 @@ def test_a_dip_after_off_hides_no_deeper_peak():
 @pytest.mark.parametrize(("mix", "depth"), [([1] * 7, 0), ([1000, 1, 1, 1, 1, 1, 1], 5)])
 def test_the_best_single_depth_follows_the_mix(mix, depth):
     assert tune(RTX, ledger_for(mix=mix), noise=0)[0].overall.depth == depth
+
+
+@pytest.mark.parametrize(
+    ("shown", "sweep", "gives_up"),
+    [
+        ({0: "xx", 2: "xx"}, {}, True),
+        ({0: "xx", 2: "xx"}, {"exhaustive": True}, False),
+        ({0: "xx", 2: "x"}, {}, False),
+        ({2: "xx", 4: "xx"}, {}, False),
+        ({0: "xx", 2: "xx", 4: "."}, {}, False),
+    ],
+)
+def test_a_sweep_gives_up_only_where_the_depth_is_not_the_cause(shown, sweep, gives_up):
+    ledger = ledger_for(sweep=sweep, inputTokens=CONTEXTS[:2])
+    for depth, marks in shown.items():
+        for load, mark in zip(ledger.loads, marks, strict=False):
+            ledger.add(str(depth), load, a_run(100, 1, depth))
+            ledger.amend(str(depth), load, failure="It broke." if mark == "x" else None)
+    assert (why_hopeless(ledger, "6") or "").endswith("It broke.") == gives_up
 
 
 def test_an_exhaustive_sweep_runs_everything():

@@ -16,7 +16,7 @@ from modelrecipe.bench.loads import loads_of
 from modelrecipe.bench.runs import Runs
 from modelrecipe.bench.scene import Scene
 from modelrecipe.bench.scratch import Scratches, serving
-from modelrecipe.bench.search import next_load
+from modelrecipe.bench.search import next_load, why_hopeless
 from modelrecipe.bench.subject import Subject, subject_of
 from modelrecipe.bench.trials import Trial, trials_of
 from modelrecipe.plan import groups, pods
@@ -202,7 +202,7 @@ class Pass:
             return f"It needs {gpus} GPUs, and maxGPUs is {budget}."
         if most and trial.settings.gpu_count > most:
             return f"It needs {trial.settings.gpu_count} GPUs, and no node has more than {most}."
-        return None
+        return why_hopeless(ledger, trial.variant.id)
 
     def _run(self, subject: Subject, trial: Trial, ledger: Ledger, runs: Runs) -> Obstacle | None:
         """None once the variant needs no more runs."""

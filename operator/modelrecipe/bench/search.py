@@ -38,6 +38,19 @@ def next_load(ledger: Ledger, variant: str) -> Load | None:
     return None
 
 
+def why_hopeless(ledger: Ledger, variant: str) -> str | None:
+    """Where off and another depth fail at every load, the cause is not the depth."""
+    if ledger.spec.sweep is None or ledger.spec.sweep.exhaustive:
+        return None
+    group = ledger.group(variant)
+    rows = {one.depth: [ledger.cell(one.id, load) for load in ledger.loads] for one in group}
+    lost = {depth for depth, row in rows.items() if all(cell.failure for cell in row)}
+    has_worked = any(cell.runs and not cell.failure for row in rows.values() for cell in row)
+    if has_worked or 0 not in lost or len(lost) < 2:
+        return None
+    return f"Not run, since off and another depth failed at every load: {rows[0][0].failure}"
+
+
 def _lead(ledger: Ledger, variants: Iterable[str], load: Load) -> float:
     return max((ledger.speed(variant, load) or 0 for variant in variants), default=0)
 
