@@ -142,7 +142,7 @@ class Site(Api):
         )
         return reply.raise_for_status().json()["choices"][0]["message"]["content"]
 
-    def start_pod(self, name, script, *, container=(), **spec):
+    def pod_spec(self, script, *, container=(), **spec):
         program = {"name": "main", "image": STAND_IN, "command": ["python3", "-uc", script]}
         program["securityContext"] = {
             "allowPrivilegeEscalation": False,
@@ -154,8 +154,10 @@ class Site(Api):
             "seccompProfile": {"type": "RuntimeDefault"},
         }
         spec = {"containers": [program | dict(container)], "securityContext": security, **spec}
-        spec |= {"restartPolicy": "Never", "tolerations": [{"operator": "Exists"}]}
-        self.create("Pod", name, spec=spec | {"terminationGracePeriodSeconds": 0})
+        return spec | {"tolerations": [{"operator": "Exists"}], "terminationGracePeriodSeconds": 0}
+
+    def start_pod(self, name, script, **spec):
+        self.create("Pod", name, spec=self.pod_spec(script, **spec) | {"restartPolicy": "Never"})
 
     def run_pod(self, script, **spec):
         self.start_pod("script", script, **spec)

@@ -4,10 +4,14 @@ import json
 from contextlib import contextmanager
 
 import pytest
+import yaml
 
 from e2e import crds
 from e2e.load import streaming_load
 from standin.leader_worker_set import KIND, Controller
+from unit.support import modelrecipe, resource
+
+IDLE = "import signal; signal.pause()"
 
 
 @contextmanager
@@ -64,6 +68,29 @@ def test_a_group_waits_for_the_crd_then_serves_scales_and_rolls_back(site):
             "patch", "mr", "m", "--type=merge", "-p", '{"spec":{"nodes":1}}', check=False
         )
         assert "between one machine and several" in refused.stderr
+
+
+def test_a_drain_takes_one_group_at_a_time(site):
+    """Kubernetes' own controllers, on StatefulSets as LeaderWorkerSet lays them out."""
+    recipe = json.dumps(resource(model="a/b", nodes=3, replicas=2, serving={"tensorParallel": 3}))
+    rendered = modelrecipe("render", "--offline", "--gpu", "B200", "-", input=recipe).stdout
+    made = {obj["kind"]: obj for obj in yaml.safe_load_all(rendered)}
+    group, objects = made[KIND]["spec"]["leaderWorkerTemplate"], [made["PodDisruptionBudget"]]
+    for name, role in {"leaders": "leader", "first": "worker", "second": "worker"}.items():
+        labels = group[f"{role}Template"]["metadata"]["labels"] | {"set": name}
+        template = {"metadata": {"labels": labels}, "spec": site.pod_spec(IDLE)}
+        spec = {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}
+        head = {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name}}
+        objects.append(head | {"spec": spec})
+    site.kubectl("create", "-f", "-", input=objects)
+    site.kubectl("wait", "pdb/m-worker", "--for=jsonpath={.status.currentHealthy}=6")
+    site.create("ResourceQuota", "no-replacement", spec={"hard": {"pods": 0}})
+
+    def evict(pod):
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+        return site.http.post(site.path("Pod", pod, "eviction"), json=eviction).status_code
+
+    assert [evict(pod) for pod in ("first-0", "second-0", "leaders-1")] == [201, 429, 429]
 
 
 def test_half_a_group_is_no_room_and_the_next_target_is_tried(site):

@@ -122,9 +122,15 @@ def service(recipe: Recipe, pool: str) -> Json:
 
 def disruption_budget(recipe: Recipe) -> Json:
     name = names.child(recipe.name, names.WORKER_POOL)
+    # Evicting a follower takes its whole group down.
+    pools = {
+        "key": names.POOL,
+        "operator": "In",
+        "values": [names.WORKER_POOL, names.FOLLOWER_POOL],
+    }
     spec = {
         "maxUnavailable": 1,
-        "selector": {"matchLabels": names.labels(recipe.name, names.WORKER_POOL)},
+        "selector": {"matchLabels": names.labels(recipe.name), "matchExpressions": [pools]},
         "unhealthyPodEvictionPolicy": "AlwaysAllow",
     }
     return child("policy/v1", "PodDisruptionBudget", recipe, name) | {"spec": spec}
