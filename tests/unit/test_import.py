@@ -123,6 +123,32 @@ def test_a_family_is_resolved_by_variant_hardware_and_features():
     assert "(multi-node)" in modelrecipe("import", "-", "--gpu=GB10", input=FAMILY).stderr
 
 
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_a_rendered_group_of_machines(engine):
+    spec = {"model": "a/b", "nodes": 2, "replicas": 3, "serving": {"tensorParallel": 16}}
+    recipe = json.dumps(resource(engine=engine, **spec))
+    again = imported(modelrecipe("render", "--offline", "--gpu=H200", "-", input=recipe).stdout)
+    assert again.items() >= spec.items() and "args" not in again and "gpuCount" not in again
+
+
+def test_a_group_with_one_template_and_the_variables_of_its_controller():
+    script = (
+        "sglang serve --model-path a/b --tp 4 --nnodes $LWS_GROUP_SIZE"
+        " --node-rank ${LWS_WORKER_INDEX} --dist-init-addr $(LWS_LEADER_ADDRESS):1"
+    )
+    main = {"image": "lmsysorg/sglang:v1.0.1", "command": ["sh", "-c", script]}
+    main["env"] = [{"name": "HEAD", "value": "$(LWS_LEADER_ADDRESS)"}]
+    group = {"size": 4, "workerTemplate": {"spec": {"containers": [main]}}}
+    head = {"apiVersion": "v1", "kind": "LeaderWorkerSet", "metadata": {"name": "llm"}}
+    assert imported(yaml.safe_dump(head | {"spec": {"leaderWorkerTemplate": group}})) == {
+        "model": "a/b",
+        "engine": "sglang",
+        "engineVersion": "1.0.1",
+        "nodes": 4,
+        "serving": {"tensorParallel": 4},
+    }
+
+
 def test_a_plain_deployment():
     assert imported(DEPLOYMENT) == {
         "model": "pvc://models/llama",

@@ -10,7 +10,8 @@ from modelrecipe.engines.catalogue import Release
 from modelrecipe.importers.launch import UNSET, Launch, Refusal
 
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]*(=|$)")
-_SECRET_FLAGS = ("api_key", "admin_api_key", "hf_token")
+JOINING_FLAGS = ("node_rank", "master_addr", "master_port", "dist_init_addr", "headless")
+_NEVER_COPIED = ("api_key", "admin_api_key", "hf_token", *JOINING_FLAGS)
 
 
 def scalar(text: str) -> Any:
@@ -57,7 +58,7 @@ class Arguments:
         self._flags[dest] = name, values if len(values) > 1 else values[0] if values else True
 
     def _inspect(self, name: str, dest: str, text: str) -> None:
-        if UNSET in text and dest not in _SECRET_FLAGS:
+        if UNSET in text and dest not in _NEVER_COPIED:
             raise from_the_shell(self._line, name, text)
         if text == "..." or text.endswith("\u2026"):
             raise Refusal("damaged", self._line, f"the text after {name} is cut off")

@@ -11,7 +11,7 @@ from modelrecipe.engines import ENGINES, dynamo
 from modelrecipe.engines.base import Engine
 from modelrecipe.engines.catalogue import Release
 from modelrecipe.importers import environment, models
-from modelrecipe.importers.arguments import Arguments, listed, with_config_file
+from modelrecipe.importers.arguments import JOINING_FLAGS, Arguments, listed, with_config_file
 from modelrecipe.importers.launch import SPARK, Choices, Launch, Refusal, several_machines
 from modelrecipe.render.pods import present
 from modelrecipe.resolve.content import FILES_MOUNT
@@ -21,7 +21,6 @@ from modelrecipe.resolve.sources import VOLUMES_MOUNT
 FILES_MAP = "engine-files"
 
 _OWNED = ("host", "port", "download_dir")
-_MULTI_NODE = ("node_rank", "master_addr", "master_port", "dist_init_addr", "headless")
 _FILE_FLAGS = ("chat_template", "reasoning_parser_plugin", "tool_parser_plugin")
 _DYNAMO_ONLY = re.compile(
     "--(dyn-.*|endpoint|endpoint-types|namespace|discovery-backend|request-plane|event-plane"
@@ -68,7 +67,7 @@ def _without_dynamo(launch: Launch, words: list[str]) -> list[str]:
 
 def _stated_nodes(launch: Launch, arguments: Arguments) -> int:
     nodes = arguments.take("nnodes")
-    signs = [dest for dest in _MULTI_NODE if arguments.take(dest) is not None]
+    signs = [dest for dest in JOINING_FLAGS if arguments.take(dest) is not None]
     if isinstance(nodes, int):
         return nodes
     if nodes is not None or (signs and not launch.nodes):

@@ -1,14 +1,14 @@
-"""Kubernetes manifests: a plain Deployment, or a DynamoGraphDeployment of either API version."""
+"""Kubernetes manifests: a plain workload, a LeaderWorkerSet, or a DynamoGraphDeployment."""
 
 from typing import Any
 
 from modelrecipe.api.base import Json
 from modelrecipe.api.yaml_reader import Document
-from modelrecipe.importers.launch import Launch, Refusal, several_machines
+from modelrecipe.importers.launch import UNSET, Launch, Refusal
 from modelrecipe.importers.pod import Pod, runs_an_engine
 
 GRAPH = "DynamoGraphDeployment"
-_WORKLOADS = ("Deployment", "StatefulSet")
+_WORKLOADS = ("Deployment", "StatefulSet", "LeaderWorkerSet")
 _HELPERS = ("frontend", "planner", "epp")
 
 
@@ -26,29 +26,35 @@ def read(documents: list[Document]) -> list[Launch]:
     launches, skipped = [], set()
     for document in objects:
         obj, line = document.data, document.line(("spec",))
-        if obj["kind"] == "LeaderWorkerSet":
-            raise several_machines(line, "a LeaderWorkerSet")
         if obj["kind"] == GRAPH:
             launches.append(_graph(document, maps))
-        elif obj["kind"] in _WORKLOADS and (
-            main := _engine_container(obj["spec"]["template"]["spec"])
-        ):
-            launch = Pod(obj["spec"]["template"]["spec"], main, maps, line).launch()
+        elif obj["kind"] in _WORKLOADS and (launch := _workload(obj["spec"], maps, line)):
             launch.name = obj["metadata"]["name"].removesuffix("-worker")
             launches.append(_scaled(launch, obj["spec"]))
         elif obj["kind"] != "ConfigMap":
             skipped.add(str(obj["kind"]))
     if not launches:
-        raise Refusal(
-            "runtime", 1, "no Deployment or DynamoGraphDeployment here runs vLLM or SGLang"
-        )
+        raise Refusal("runtime", 1, "no workload here runs vLLM or SGLang")
     if skipped:
         launches[0].notes.append(f"Left out the other objects: {', '.join(sorted(skipped))}.")
     return launches
 
 
-def _engine_container(pod: Json) -> Json | None:
-    return next(filter(runs_an_engine, pod["containers"]), None)
+def _workload(spec: Json, maps: dict[str, Json], line: int) -> Launch | None:
+    group = spec.get("leaderWorkerTemplate")
+    template = group.get("leaderTemplate") or group["workerTemplate"] if group else spec["template"]
+    main = next(filter(runs_an_engine, template["spec"]["containers"]), None)
+    if main is None:
+        return None
+    if not group:
+        return Pod(template["spec"], main, maps, line).launch()
+    size = int(group.get("size", 1))
+    given = {name: f"{UNSET}{name}{UNSET}" for name in ("LWS_WORKER_INDEX", "LWS_LEADER_ADDRESS")}
+    launch = Pod(template["spec"], main, maps, line).launch(given | {"LWS_GROUP_SIZE": str(size)})
+    launch.nodes = size
+    if "leaderTemplate" in group:
+        launch.notes.append("Left out workerTemplate: every machine gets the leader's settings.")
+    return launch
 
 
 def _scaled(launch: Launch, owner: Json) -> Launch:

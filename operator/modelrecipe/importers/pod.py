@@ -45,10 +45,12 @@ class Pod:
     """The ConfigMaps in the same file."""
     line: int
 
-    def launch(self) -> Launch:
-        texts, references = self._variables()
+    def launch(self, given: dict[str, str] | None = None) -> Launch:
+        """`given` are the variables that the pod's controller adds."""
+        given = given or {}
+        texts, references = self._variables(given)
         written = _words(self.main)
-        known = texts | {name: f"{UNSET}{name}{UNSET}" for name in references}
+        known = given | texts | {name: f"{UNSET}{name}{UNSET}" for name in references}
         words = [_kubelet(word, known) for word in written]
         if len(words) > 2 and posixpath.basename(words[0]) in ("sh", "bash"):
             launch = command.find(words[-1], self.line, "hooks", known)
@@ -73,7 +75,7 @@ class Pod:
         self._report(launch)
         return launch
 
-    def _variables(self) -> tuple[dict[str, str], Json]:
+    def _variables(self, given: dict[str, str]) -> tuple[dict[str, str], Json]:
         texts: dict[str, str] = {}
         references = {}
         for entry in self.main.get("env") or ():
@@ -84,7 +86,7 @@ class Pod:
             elif source:
                 references[entry["name"]] = source
             else:
-                texts[entry["name"]] = _kubelet(str(entry.get("value", "")), texts)
+                texts[entry["name"]] = _kubelet(str(entry.get("value", "")), given | texts)
         return texts, references
 
     def _mounts(self, path: str) -> Iterator[tuple[Json, str]]:
