@@ -121,6 +121,17 @@ def test_turning_it_on_or_off_loses_no_request_and_restarts_no_worker(site):
     assert site.names("Service") == ["m-frontend"] and not site.pods(pool="router")
 
 
+def test_a_router_that_lost_its_label_unseen_still_goes(site):
+    site.apply(**ROUTED)
+    site.ready()
+    site.operator.kill()
+    site.kubectl("label", "deployment/m-router", "modelrecipe.dev/recipe-")
+    site.edit(frontend={"router": "none"})
+    site.operator.start()
+    site.eventually(lambda: site.get("Deployment", "m-router") is None, 30)
+    site.eventually(lambda: site.names("Service") == ["m-frontend"])
+
+
 def test_killing_a_worker_loses_only_the_requests_that_ran_on_it(site):
     site.apply(env=SLOW, replicas=2, **ROUTED)
     routed(site, readyReplicas=2)

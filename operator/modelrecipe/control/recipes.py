@@ -14,11 +14,11 @@ from modelrecipe.control.cache import Cache
 from modelrecipe.control.kube import Kube
 from modelrecipe.control.lookups import Lookups
 from modelrecipe.control.reconciler import Reconciler, soonest
-from modelrecipe.control.store import Key
+from modelrecipe.control.store import Key, key_of
 from modelrecipe.control.threads import aside
 from modelrecipe.control.writer import Writer
 from modelrecipe.plan import evidence
-from modelrecipe.plan.observed import Observed, annotation, uid
+from modelrecipe.plan.observed import Observed, annotation, label, owner, uid
 from modelrecipe.plan.reconcile import Plan, plan
 
 # A spec's bytes times its GPU types. Above this, a plan takes long enough to delay others.
@@ -35,6 +35,8 @@ class RecipeReconciler(Reconciler):
         self._lookups = lookups
 
     async def _reconcile(self, observed: Observed) -> float | None:
+        if await self._regains_a_workload(observed):
+            return 0
         observed, planned, ask_in = await self._plan_with_facts(await self._with_logs(observed))
         retry_in = await self._carry_out(
             observed.resource,
@@ -42,6 +44,15 @@ class RecipeReconciler(Reconciler):
             lambda refusal: self._plan(replace(observed, refusal=refusal)),
         )
         return soonest(planned.wake, ask_in, retry_in)
+
+    async def _regains_a_workload(self, observed: Observed) -> bool:
+        namespace, recipe = key_of(observed.resource)
+        for kind, pool in evidence.workloads_wanted(observed):
+            live = await self._kube.find(kind, namespace, names.child(recipe, pool))
+            if live and owner(live) == uid(observed.resource) and not label(live, names.RECIPE):
+                await self._relabel(live, names.labels(recipe, pool))
+                return True
+        return False
 
     async def _plan(self, observed: Observed) -> Plan:
         spec = observed.resource["spec"]

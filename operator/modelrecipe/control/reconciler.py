@@ -162,11 +162,14 @@ class Reconciler(ABC):
         if live is None:
             return True
         if owner(live) and owner(live) == owner(wanted):  # it may have lost the label that we watch
-            marks = {"labels": wanted["metadata"]["labels"]}
-            await self._writer.write(Write("patch", merged(identity(live), {"metadata": marks})))
+            await self._relabel(live, wanted["metadata"]["labels"])
             return True
         made_by_us = annotation(live, names.APPLIED) or annotation(live, names.GPU)
         return bool(made_by_us) and all(label(live, key) == label(wanted, key) for key in _OWNERS)
+
+    async def _relabel(self, live: Json, labels: Json) -> None:
+        marked = merged(identity(live), {"metadata": {"labels": labels}})
+        await self._writer.write(Write("patch", marked))
 
     def _note_phase(self, key: Key, phase: str | None) -> None:
         before = self._phases.pop(key, None)

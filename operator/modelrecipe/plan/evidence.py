@@ -29,6 +29,16 @@ def events_wanted(observed: Observed, now: float) -> list[Json]:
     return [obj for obj in pending + podless + short if now - created(obj) > _SETTLING_SECONDS][:16]
 
 
+def workloads_wanted(observed: Observed) -> Iterator[tuple[str, str]]:
+    """Kind and pool of what may run our pods unseen, having lost the label that is watched."""
+    groups_too = ("Deployment", GROUP_KIND) if observed.has_groups else ("Deployment",)
+    for pool, kinds in ((names.WORKER_POOL, groups_too), (names.ROUTER_POOL, ("Deployment",))):
+        if any(map(pods.is_live, observed.pods(pool))):
+            own = names.child(name(observed.resource), pool)
+            if not any(observed.child(kind, own) for kind in kinds):
+                yield from ((kind, pool) for kind in kinds)
+
+
 def logs_wanted(observed: Observed) -> Iterator[tuple[str, str, int]]:
     """Pod, container and number of lines: a download's progress, and a launcher's report."""
     for pod in observed.pods(names.DOWNLOAD_POOL):
