@@ -4,6 +4,7 @@ import time
 
 from e2e.load import streaming_load
 from modelrecipe.api import names
+from modelrecipe.plan.observed import label
 from standin import models
 
 SLOW = {"STANDIN_TOKEN_SECONDS": 0.1}
@@ -191,6 +192,26 @@ def test_suspend_stops_workers_whose_revision_is_lost(site):
     site.ready()
     site.edit(model="test/absent")
     site.until("RepositoryNotFound")
-    site.delete("ControllerRevision", site.names("ControllerRevision")[0])
+    (lost,) = site.names("ControllerRevision")
+    site.delete("ControllerRevision", lost)
     site.edit(suspend=True)
     site.eventually(lambda: not site.pods())
+    site.assert_quiet(1)
+    assert site.get("ConfigMap", lost), "the Deployment's next pod needs it"
+
+
+def test_a_rollback_whose_revision_is_lost_goes_to_the_one_before(site):
+    site.apply()
+    first = site.ready()["revision"]
+    stored = site.get("ControllerRevision", f"m-{first}")
+    site.edit(env={"NEW": 1})
+    second = site.ready()["revision"]
+    site.edit(env={"STANDIN": "garbage"})
+    site.until("WrongAnswer", phase="RolledBack", revision=second)
+    site.operator.kill()
+    del stored["metadata"]["resourceVersion"]
+    site.kubectl("create", "-f", "-", input=[stored])  # as if its last pod were still leaving
+    site.delete("ControllerRevision", f"m-{second}")
+    site.operator.start()
+    assert f"to {first}" in site.until("WrongAnswer", revision=first)["message"]
+    site.eventually(lambda: [label(pod, names.REVISION) for pod in site.pods()] == [first])

@@ -205,7 +205,8 @@ class Pass:
         has_weights = outlook.has_weights
         if outlook.running is None or (gives_way and outlook.running is deployed):
             is_unknown = deployed is None and self.workers.workload is not None
-            fallback = None if is_unknown else self._last_good()
+            has_failed = outlook.desired and outlook.desired.record.failure
+            fallback = None if is_unknown and not has_failed else self._last_good()
             outlook.running = (fallback or deployed) if gives_way or not deployed else deployed
             if running := outlook.running:
                 caches = (option.cache for option in self.options if option.entry is running)

@@ -21,7 +21,8 @@ def _weights_on_show(draft: Draft, chosen: Option | None) -> str | None:
 
 
 def children(draft: Draft, workers: Workers, kept: list[Entry], chosen: Option | None) -> None:
-    revisions = {entry.revision.id for entry in kept}
+    # The workload's own may be lost from the history, and its next pod still needs the files.
+    revisions = {entry.revision.id for entry in kept} | {workers.revision or ""}
     revisions |= {label(pod, names.REVISION) or "" for pod in workers.live}
     on_show = _weights_on_show(draft, chosen)
     for child in (child for kind in _DISPOSABLE for child in draft.observed.children(kind)):

@@ -24,6 +24,7 @@ class Workers:
         strategy = spec.get("strategy") or spec.get("rolloutStrategy") or {}
         limits = strategy.get("rollingUpdate") or strategy.get("rollingUpdateConfiguration") or {}
         self.strategy = {key: value for key, value in limits.items() if key.startswith("max")}
+        self.revision = label(self._template, names.REVISION)
         pods = list(groups.replicas(observed))
         self.leaving = [pod for pod in pods if is_leaving(pod) and is_placed(pod)]
         # Without our workload, pods of this label are on their way out.
@@ -32,7 +33,7 @@ class Workers:
 
     @cached_property
     def deployed(self) -> Entry | None:
-        return self._history.by_id(label(self._template, names.REVISION))
+        return self._history.by_id(self.revision)
 
     def of(self, entry: Entry) -> list[Json]:
         return [pod for pod in self.live if label(pod, names.REVISION) == entry.revision.id]
