@@ -175,7 +175,9 @@ class Schedule:
                 peers = [
                     record_of(o).passed for o in stored if doomed and owner(o) == owner(doomed)
                 ]
-                if doomed and record_of(doomed).passed == max(peers) > 0:
+                recipe = await self._kube.find(KIND, self.namespace, "m")
+                is_leftover = not (doomed and recipe and owner(doomed) == uid(recipe))
+                if not is_leftover and record_of(doomed).passed == max(peers) > 0:
                     self.violations.append(f"the last good revision {own} was deleted")
         if rest == ["status"] and condition({"status": (status := body[-1]["value"])}, "Ready"):
             editions = self._editions.get(status["observedGeneration"], ())
