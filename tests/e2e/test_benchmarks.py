@@ -48,7 +48,7 @@ def test_tune_finds_the_published_best_depths_and_its_patch_keeps_the_evidence_f
 @pytest.mark.campaign
 def test_tune_finds_them_with_real_aiperf_and_real_waits(site, reinstall, request, tokenizer):
     if not request.config.getoption("--long"):
-        pytest.skip("takes 20 minutes")
+        pytest.skip("takes 18 minutes")
     reinstall(registries={})
     site.publish("-real", models.checkpoint(models.QWEN, mtp=True) | tokenizer)
     serve(site, RTX, model=f"{site.model}-real")
