@@ -158,7 +158,7 @@ def test_f22_a_new_operator_restarts_nothing_and_pods_need_neither_it_nor_the_hu
     changes = (
         "from modelrecipe.render import launch, pods\n"
         "from modelrecipe.resolve import checkpoint as c\n"
-        "launch._source()['__main__.py'] += '# new'\n"
+        "launch.source()['__main__.py'] += '# new'\n"
         "pods.USER = 2000\n"
         "c.unloaded_adapters = lambda _: [c.error(c.Reason.NO_WEIGHTS, ('model',), 'a', 'b')]\n"
     )
