@@ -197,6 +197,7 @@ def test_with_no_image_the_newest_version_that_has_the_flags_is_taken():
         ("llama-server -m x.gguf", "runtime", 1),
         (LAUNCHER.replace("vllm serve", "my-server"), "runtime", 10),
         ("vllm serve org/model --node-rank 0", "multi-node", 1),
+        ("vllm serve org/model --nnodes 0", "damaged", 1),
         ("\nvllm serve $(cat name)", "shell", 2),
         ("vllm serve org/model --seed $SEED", "shell", 1),
         ("cd /x && vllm serve org/model", "shell", 1),

@@ -68,12 +68,13 @@ def _without_dynamo(launch: Launch, words: list[str]) -> list[str]:
 def _stated_nodes(launch: Launch, arguments: Arguments) -> int:
     nodes = arguments.take("nnodes")
     signs = [dest for dest in JOINING_FLAGS if arguments.take(dest) is not None]
-    if isinstance(nodes, int):
-        return nodes
-    if nodes is not None or (signs and not launch.nodes):
-        sign = "nnodes" if nodes else signs[0].replace("_", "-")
+    count = launch.nodes if nodes is None else nodes
+    if not isinstance(count, int) and (count is not None or signs):
+        sign = signs[0].replace("_", "-") if count is None else "nnodes"
         raise several_machines(launch.line, f"--{sign}, with no count")
-    return launch.nodes or 1
+    if count is not None and count < 1:
+        raise Refusal("damaged", launch.line, f"{count} is no count of machines")
+    return count or 1
 
 
 def _nodes(launch: Launch, choices: Choices, stated: int, gpus: int) -> int:

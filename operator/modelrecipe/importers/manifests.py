@@ -41,8 +41,8 @@ def read(documents: list[Document]) -> list[Launch]:
 
 
 def _workload(spec: Json, maps: dict[str, Json], line: int) -> Launch | None:
-    group = spec.get("leaderWorkerTemplate")
-    template = group.get("leaderTemplate") or group["workerTemplate"] if group else spec["template"]
+    group = spec.get("leaderWorkerTemplate") or {}
+    template = group.get("leaderTemplate") or group.get("workerTemplate") or spec["template"]
     main = next(filter(runs_an_engine, template["spec"]["containers"]), None)
     if main is None:
         return None
