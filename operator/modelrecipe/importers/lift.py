@@ -69,12 +69,14 @@ def _stated_nodes(launch: Launch, arguments: Arguments) -> int:
     nodes = arguments.take("nnodes")
     signs = [dest for dest in JOINING_FLAGS if arguments.take(dest) is not None]
     count = launch.nodes if nodes is None else nodes
-    if not isinstance(count, int) and (count is not None or signs):
+    if count is None and not signs:
+        return 1
+    if not isinstance(count, int):
         sign = signs[0].replace("_", "-") if count is None else "nnodes"
         raise several_machines(launch.line, f"--{sign}, with no count")
-    if count is not None and count < 1:
+    if count < 1:
         raise Refusal("damaged", launch.line, f"{count} is no count of machines")
-    return count or 1
+    return count
 
 
 def _nodes(launch: Launch, choices: Choices, stated: int, gpus: int) -> int:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from modelrecipe.api.base import Json
+from modelrecipe.api.base import GROUP_KIND, Json
 from modelrecipe.api.yaml_reader import Document
 from modelrecipe.importers.launch import UNSET, Launch, Refusal
 from modelrecipe.importers.pod import Pod, runs_an_engine
 
 GRAPH = "DynamoGraphDeployment"
-_WORKLOADS = ("Deployment", "StatefulSet", "LeaderWorkerSet")
+_WORKLOADS = ("Deployment", "StatefulSet", GROUP_KIND)
 _HELPERS = ("frontend", "planner", "epp")
 
 
@@ -50,7 +50,7 @@ def _workload(spec: Json, maps: dict[str, Json], line: int) -> Launch | None:
         return Pod(template["spec"], main, maps, line).launch()
     size = int(group.get("size", 1))
     given = {name: f"{UNSET}{name}{UNSET}" for name in ("LWS_WORKER_INDEX", "LWS_LEADER_ADDRESS")}
-    launch = Pod(template["spec"], main, maps, line).launch(given | {"LWS_GROUP_SIZE": str(size)})
+    launch = Pod(template["spec"], main, maps, line, given | {"LWS_GROUP_SIZE": str(size)}).launch()
     launch.nodes = size
     if "leaderTemplate" in group:
         launch.notes.append("Left out workerTemplate: every machine gets the leader's settings.")

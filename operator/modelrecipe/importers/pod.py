@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from modelrecipe.api.base import Json
 from modelrecipe.hardware.table import PRODUCT_LABEL, GpuTable, has_gpu
@@ -44,13 +44,13 @@ class Pod:
     maps: dict[str, Json]
     """The ConfigMaps in the same file."""
     line: int
+    given: dict[str, str] = field(default_factory=dict)
+    """The variables that the pod's controller adds."""
 
-    def launch(self, given: dict[str, str] | None = None) -> Launch:
-        """`given` are the variables that the pod's controller adds."""
-        given = given or {}
-        texts, references = self._variables(given)
+    def launch(self) -> Launch:
+        texts, references = self._variables()
         written = _words(self.main)
-        known = given | texts | {name: f"{UNSET}{name}{UNSET}" for name in references}
+        known = self.given | texts | {name: f"{UNSET}{name}{UNSET}" for name in references}
         words = [_kubelet(word, known) for word in written]
         if len(words) > 2 and posixpath.basename(words[0]) in ("sh", "bash"):
             launch = command.find(words[-1], self.line, "hooks", known)
@@ -62,8 +62,8 @@ class Pod:
         for name, source in references.items():
             secret = source.get("secretKeyRef")
             is_the_key = re.search(rf"--api.key[= ]\W*{name}\b", " ".join(written))
-            if secret and (field := "apiKeySecret" if is_the_key else _SECRETS.get(name)):
-                launch.recipe[field] = {"name": secret["name"], "key": secret["key"]}
+            if secret and (key := "apiKeySecret" if is_the_key else _SECRETS.get(name)):
+                launch.recipe[key] = {"name": secret["name"], "key": secret["key"]}
             elif name != "POD_UID" or not launch.is_dynamo:
                 launch.env[name] = {"valueFrom": source}
         launch.image, launch.on_volume, launch.file_at = (
@@ -75,7 +75,7 @@ class Pod:
         self._report(launch)
         return launch
 
-    def _variables(self, given: dict[str, str]) -> tuple[dict[str, str], Json]:
+    def _variables(self) -> tuple[dict[str, str], Json]:
         texts: dict[str, str] = {}
         references = {}
         for entry in self.main.get("env") or ():
@@ -86,7 +86,7 @@ class Pod:
             elif source:
                 references[entry["name"]] = source
             else:
-                texts[entry["name"]] = _kubelet(str(entry.get("value", "")), given | texts)
+                texts[entry["name"]] = _kubelet(str(entry.get("value", "")), self.given | texts)
         return texts, references
 
     def _mounts(self, path: str) -> Iterator[tuple[Json, str]]:
