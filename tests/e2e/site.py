@@ -23,6 +23,7 @@ PATIENCE = int(os.environ.get("E2E_SECONDS", 120))
 STAND_IN = "standin:1"
 # Reads or changes a volume from a pod, as a user would have to.
 _SCRIPT = "import os, pathlib; os.chdir('/v'); P = pathlib.Path\n"
+IDLE = "import signal; signal.pause()"
 
 
 def catalogue(name):
@@ -142,7 +143,7 @@ class Site(Api):
         )
         return reply.raise_for_status().json()["choices"][0]["message"]["content"]
 
-    def pod_spec(self, script, *, container=(), **spec):
+    def pod_spec(self, script=IDLE, *, container=(), **spec):
         program = {"name": "main", "image": STAND_IN, "command": ["python3", "-uc", script]}
         program["securityContext"] = {
             "allowPrivilegeEscalation": False,
@@ -180,7 +181,7 @@ class Site(Api):
         """Another tenant takes one of the node's GPUs."""
         name, here = f"tenant-{node}", {"kubernetes.io/hostname": node}
         amounts = {"resources": {"limits": {resource: 1}}}
-        self.start_pod(name, "import signal; signal.pause()", container=amounts, nodeSelector=here)
+        self.start_pod(name, IDLE, container=amounts, nodeSelector=here)
         self.eventually(lambda: self.get("Pod", name)["spec"].get("nodeName"))
         return name
 

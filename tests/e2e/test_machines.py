@@ -11,8 +11,6 @@ from e2e.load import streaming_load
 from standin.leader_worker_set import KIND, Controller
 from unit.support import modelrecipe, resource
 
-IDLE = "import signal; signal.pause()"
-
 
 @contextmanager
 def leader_worker_set(site):
@@ -78,7 +76,7 @@ def test_a_drain_takes_one_group_at_a_time(site):
     group, objects = made[KIND]["spec"]["leaderWorkerTemplate"], [made["PodDisruptionBudget"]]
     for name, role in {"leaders": "leader", "first": "worker", "second": "worker"}.items():
         labels = group[f"{role}Template"]["metadata"]["labels"] | {"set": name}
-        template = {"metadata": {"labels": labels}, "spec": site.pod_spec(IDLE)}
+        template = {"metadata": {"labels": labels}, "spec": site.pod_spec()}
         spec = {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}
         head = {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name}}
         objects.append(head | {"spec": spec})

@@ -171,13 +171,10 @@ class Schedule:
         if (method, plural) == ("DELETE", "controllerrevisions") and not self.lost_history:
             with suppress(ApiError, *ConnectionFailure):
                 stored = await self._kube.items("ControllerRevision", self.namespace)
-                doomed = next((obj for obj in stored if name(obj) == own), None)
-                peers = [
-                    record_of(o).passed for o in stored if doomed and owner(o) == owner(doomed)
-                ]
                 recipe = await self._kube.find(KIND, self.namespace, "m")
-                is_leftover = not (doomed and recipe and owner(doomed) == uid(recipe))
-                if not is_leftover and record_of(doomed).passed == max(peers) > 0:
+                live = [obj for obj in stored if recipe and owner(obj) == uid(recipe)]
+                passed = {name(obj): record_of(obj).passed for obj in live}
+                if own in passed and passed[own] == max(passed.values()) > 0:
                     self.violations.append(f"the last good revision {own} was deleted")
         if rest == ["status"] and condition({"status": (status := body[-1]["value"])}, "Ready"):
             editions = self._editions.get(status["observedGeneration"], ())
